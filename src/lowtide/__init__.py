@@ -1,0 +1,1 @@
+"""A coding-agent harness for long sessions, built around its context budget."""

@@ -1,0 +1,1 @@
+"""The agent: its loop and its slash commands."""

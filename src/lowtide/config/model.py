@@ -1,0 +1,52 @@
+"""The settings of one model."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+from lowtide.core.prices import Prices
+from lowtide.core.section import Section
+
+
+class ModelConfig(Section, omit_defaults=True):
+    """How to reach a model, how much it holds and what it costs."""
+
+    base_url: Annotated[str | None, Meta(description="The API's root, or a gateway's.")] = field(
+        default=None, name="baseURL"
+    )
+    api_key: Annotated[str | None, Meta(description="Usually `${NAME}`.")] = None
+    model: Annotated[str | None, Meta(description="The provider's name. Default: the id.")] = None
+    context_window: Annotated[
+        Annotated[int, Meta(gt=0)] | None,
+        Meta(description="Input plus output. Default: known, or asked of the server."),
+    ] = None
+    max_output_tokens: Annotated[
+        Annotated[int, Meta(gt=0)] | None, Meta(description="The longest reply.")
+    ] = None
+    reasoning_effort: Annotated[
+        str | None, Meta(description="Passed to the provider. `none` turns thinking off.")
+    ] = None
+    headers: Annotated[dict[str, str], Meta(description="Extra HTTP headers.")] = {}
+    extra_body: Annotated[dict[str, Any], Meta(description="Extra fields of each request.")] = {}
+    prices: Annotated[Prices | None, Meta(description="USD per million tokens.")] = None
+    cache_ttl_seconds: Annotated[
+        Annotated[float, Meta(gt=0)] | None, Meta(description="How long an idle cache lasts.")
+    ] = None
+    images: Annotated[bool | None, Meta(description="Whether the model takes images.")] = None
+    idle_timeout_seconds: Annotated[
+        float, Meta(gt=0, description="Give up on a reply that is silent for this long.")
+    ] = 300
+    max_retries: Annotated[
+        int, Meta(ge=0, description="Retries after a rate limit, server or network fault.")
+    ] = 5
+
+
+class Model(Struct, frozen=True):
+    """A model ready to call: variables are read, and what is known of it is filled in."""
+
+    id: str
+    provider: str
+    name: str  # on the wire
+    base_url: str
+    config: ModelConfig
+    key_source: str = "apiKey"  # where the user would mend the key: a variable or a file

@@ -1,0 +1,1 @@
+"""The vocabulary that every layer shares: events, requests, errors and token estimates."""

@@ -1,0 +1,33 @@
+"""Reading tool calls, whichever harness's tools they name."""
+
+from typing import Any
+
+import msgspec
+
+from lowtide.core.events import Call
+from lowtide.core.text import one_line
+
+_PATH_KEYS = ("file_path", "filePath", "path")
+_SUBJECT_KEYS = ("command", "cmd", "pattern", "url", "query", *_PATH_KEYS)
+_decode = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+def arguments(call: Call) -> dict[str, Any]:
+    """The call's arguments, or none if they are not a JSON object."""
+    try:
+        return _decode(call.arguments)
+    except (msgspec.DecodeError, RecursionError):
+        return {}
+
+
+def path_in(given: dict[str, Any]) -> str | None:
+    return _first_text(given, _PATH_KEYS)
+
+
+def subject(call: Call, width: int = 80) -> str:
+    """What the call is about, on one line: its command, pattern or path."""
+    return one_line(_first_text(arguments(call), _SUBJECT_KEYS) or call.arguments, width)
+
+
+def _first_text(given: dict[str, Any], keys: tuple[str, ...]) -> str | None:
+    return next((value for key in keys if isinstance(value := given.get(key), str)), None)

@@ -1,0 +1,284 @@
+"""The events of a session log. The context, the stats and every replay are folds over these.
+
+Five of them are also *items*, the things that a request is made of. Each carries its estimated
+size, so that nothing is counted twice. An event is never changed once it is in the log.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from lowtide.core.prices import Prices, Usage
+
+LOG_VERSION = 1
+
+
+class Part(Struct, omit_defaults=True):
+    """A value inside an event."""
+
+
+class ToolSpec(Part):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    read_only: bool = False
+
+
+class Call(Part):
+    """A tool call. `arguments` is the text that the model wrote, valid JSON or not."""
+
+    id: str
+    name: str
+    arguments: str
+    extra: dict[str, Any] | None = None  # provider fields, sent back unchanged
+
+
+class Spill(Part):
+    """Where the whole of something is stored. `tokens` is its size before it was cut."""
+
+    path: str
+    size: int
+    tokens: int
+    partial: bool = False
+
+
+class Image(Part):
+    path: str
+    media_type: str
+    size: int
+    tokens: int
+
+
+class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
+    """`seq` counts from 1 within a log. `time` is when the event ended, in Unix seconds."""
+
+    seq: int = 0
+    time: float = 0.0
+
+
+class Header(Event, tag="session"):
+    """The first line of a log."""
+
+    version: int
+    id: str
+    cwd: str
+    parent: str | None = None  # the session that this was forked from, or works for
+    subagent: bool = False
+    harness: str = "lowtide"
+
+
+class Envelope(Event, tag="envelope"):
+    """The system prompt and the tools, which stay byte-identical through a session."""
+
+    system: str
+    tools: list[ToolSpec]
+    system_tokens: int
+    tool_tokens: int
+
+    @property
+    def tokens(self) -> int:
+        return self.system_tokens + self.tool_tokens
+
+
+class Route(Event, tag="route"):
+    """The model in use from here on."""
+
+    model: str
+    window: int | None = None
+    max_output: int | None = None
+    trigger: int | None = None
+    prices: Prices | None = None
+    cache_ttl: float | None = None
+
+
+class User(Event, tag="user"):
+    """The user's own words. No other item carries the user's authority."""
+
+    text: str
+    tokens: int
+    spill: Spill | None = None  # set if `text` is the preview of a paste too large to send
+    queued: int | None = None  # the `Queued` event that this delivers
+
+
+class Note(Event, tag="note"):
+    """Something that the harness tells the model.
+
+    The latest note of each `key` is repeated in every checkpoint; an empty `text` withdraws it.
+    A note that is not `shown` waits for the next checkpoint: the model knows it already.
+    """
+
+    text: str
+    tokens: int
+    key: str | None = None
+    shown: bool = True
+
+
+class Reply(Event, tag="reply"):
+    """One step of the model."""
+
+    text: str = ""
+    reasoning: str | None = None
+    calls: list[Call] = []
+    extra: dict[str, Any] | None = None  # provider fields, sent back unchanged to the same model
+    finish: Literal["stop", "length", "filtered", "interrupted"] = "stop"
+    model: str = ""
+    usage: Usage | None = None
+    cost: float | None = None
+    first_token: float | None = None  # seconds
+    seconds: float | None = None
+    tokens: int = 0
+
+
+class Result(Event, tag="result"):
+    """What a call returned. `text` is what the model sees."""
+
+    call: str
+    tool: str
+    text: str
+    tokens: int
+    error: bool = False
+    spill: Spill | None = None
+    original: str | None = None  # set if `text` had terminal noise taken out
+    images: list[Image] = []
+    seen: dict[str, str] = {}  # path -> digest, for each file that the call read or wrote
+    diff: str | None = None  # for people; never sent
+    seconds: float | None = None
+    cut: bool = False  # only in a view: a `Rewrite` has replaced the text
+
+
+class Edit(Part):
+    """New content for the result numbered `seq`. Its images go too."""
+
+    seq: int
+    text: str
+    tokens: int
+
+
+class Rewrite(Event, tag="compaction/prune"):
+    """Results made shorter in place, without a model."""
+
+    stage: Literal["micro", "prune", "squeeze", "media"]
+    edits: list[Edit]
+    freed: int
+
+
+class Words(Part):
+    """One user message as a checkpoint carries it."""
+
+    seq: int
+    text: str
+    tokens: int
+    rule: bool = False  # it reads like a standing instruction
+
+
+class FileUse(Part):
+    changed: bool = False
+    names: list[str] = []
+
+
+class Ledger(Part):
+    """What the harness itself remembers of folded history. Each list ends with its newest."""
+
+    words: list[Words] = []
+    left_out: int = 0  # user messages that no longer fit
+    files: dict[str, FileUse] = {}
+    names: list[str] = []
+    failures: dict[str, str] = {}  # command -> how it ended
+    spills: list[str] = []
+    documents: dict[str, str] = {}  # path -> text, for files that the user pointed to
+
+
+FoldReason = Literal["pressure", "overflow", "manual", "planned", "edited", "handoff"]
+
+
+class Checkpoint(Event, tag="compaction/checkpoint"):
+    """Replaces the first `replaces` items of the context, and stands in their place.
+
+    The model sees one user message: `opening`, each of the ledger's words, `record`, `closing`.
+    """
+
+    replaces: int
+    through: int  # the number of the newest event folded
+    opening: str
+    ledger: Ledger
+    record: str
+    closing: str
+    summary: str
+    tokens: int
+    reason: FoldReason
+    method: str = "ledger"  # which rung of the ladder wrote the summary
+    why: str = ""
+    before: int = 0
+    freed: int = 0
+    seconds: float | None = None
+
+    @property
+    def parts(self) -> list[str]:
+        return [self.opening, *(said.text for said in self.ledger.words), self.record, self.closing]
+
+
+class Undo(Event, tag="compaction/undo"):
+    """Puts back the items that the latest checkpoint replaced."""
+
+
+class Attempt(Event, tag="attempt"):
+    """A model request that is not a step of this conversation: paid for, or failed, or both."""
+
+    purpose: Literal["summary", "step", "subagent"]
+    model: str = ""
+    usage: Usage | None = None
+    cost: float | None = None
+    seconds: float | None = None
+    error: str | None = None
+    session: str | None = None  # a subagent's own log
+
+
+class Pins(Event, tag="pins"):
+    pins: list[str]
+
+
+class Limit(Event, tag="limit"):
+    """A route's real window, learnt from how it behaved."""
+
+    model: str
+    window: int
+
+
+class Breaker(Event, tag="breaker"):
+    """No summary is asked for before `until`. Zero `failures` closes the breaker."""
+
+    failures: int
+    until: float = 0.0
+
+
+class Queued(Event, tag="queued"):
+    """A prompt that waits for the agent. A `User` event delivers it; `Dequeued` withdraws it."""
+
+    text: str
+
+
+class Dequeued(Event, tag="dequeued"):
+    queued: list[int]
+
+
+class TurnEnd(Event, tag="turn/end"):
+    outcome: Literal["done", "interrupted", "failed"]
+    error: str | None = None
+
+
+Item = User | Note | Reply | Result | Checkpoint
+Logged = (
+    Header
+    | Envelope
+    | Route
+    | Item
+    | Rewrite
+    | Undo
+    | Attempt
+    | Pins
+    | Limit
+    | Breaker
+    | Queued
+    | Dequeued
+    | TurnEnd
+)

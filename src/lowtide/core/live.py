@@ -1,0 +1,48 @@
+"""Events that interfaces show as they happen. They are not logged."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from lowtide.core.events import Call, Logged
+
+
+class Signal(Struct, omit_defaults=True, tag_field="type"):
+    pass
+
+
+class Delta(Signal, tag="delta"):
+    """More of the reply that is being written."""
+
+    kind: Literal["text", "reasoning"]
+    text: str
+
+
+class Retrying(Signal, tag="retrying"):
+    """The request failed and is sent again. The deltas since the last reply are void."""
+
+    error: str
+    seconds: float
+
+
+class ToolStarted(Signal, tag="tool/start"):
+    call: Call
+
+
+class Compacting(Signal, tag="compacting"):
+    """A summary is being written; `chars` of it have come. The last signal is `done`."""
+
+    chars: int = 0
+    done: bool = False
+
+
+class Notice(Signal, tag="notice"):
+    """Something that the user should know."""
+
+    text: str
+    warning: bool = False
+
+
+Live = Logged | Delta | Retrying | ToolStarted | Compacting | Notice
+Emit = Callable[[Live], None]

@@ -1,0 +1,54 @@
+"""Making outside text safe to store, send and show."""
+
+import re
+from collections.abc import Iterable
+
+_UNSENDABLE = re.compile("[\0\ud800-\udfff]")
+_ESCAPES = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]"  # colours and cursor moves
+    r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?"  # titles, links and clipboard writes
+    r"|\x1b[ -/]*[0-~]"
+)
+_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SHORTEST_SECRET = 8  # a placeholder key such as "none" is also an ordinary word
+
+
+def clean(text: str) -> str:
+    """Replace NULs and lone surrogates, which make a request invalid for good."""
+    if text.isascii() and "\0" not in text:
+        return text
+    return _UNSENDABLE.sub("\ufffd", text)
+
+
+def without_escapes(text: str) -> str:
+    return _ESCAPES.sub("", text)
+
+
+def inert(text: str) -> str:
+    """`text` with nothing left in it that a terminal would obey."""
+    return _CONTROLS.sub("", without_escapes(text))
+
+
+def one_line(text: str, width: int) -> str:
+    line = " ".join(text[: width * 8].split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+class Redactor:
+    """Removes known secrets. The log, the spill files and the model all see its output only."""
+
+    MASK = "[redacted key]"
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        kept = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
+        self.secrets = sorted(kept, key=len, reverse=True)
+
+    def text(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, self.MASK)
+        return text
+
+    def data(self, data: bytes) -> bytes:
+        for secret in self.secrets:
+            data = data.replace(secret.encode(), self.MASK.encode())
+        return data
