@@ -1,0 +1,129 @@
+"""What a provider's error means. Codes are unreliable, so the wording decides where it can."""
+
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from lowtide.core.errors import Fault, ModelError
+from lowtide.core.text import clean
+from lowtide.models.wire import decode
+
+# The first match wins. Rate limits and quotas speak of tokens too, and to take one for an
+# overflow would cost the user a lossy compaction, so they come first.
+_WORDINGS: tuple[tuple[Fault, str], ...] = (
+    (
+        "quota",
+        r"insufficient.(quota|balance|credit|funds)|credit balance|more credits|arrearage"
+        r"|per.?day|daily.{0,30}(limit|quota)|(monthly|weekly|spending|usage) limit"
+        r"|余额不足|欠费|额度(不足|已用|用尽)|(每日|今日|当日).{0,12}(上限|限额|额度|用完)",
+    ),
+    (
+        "rate_limit",
+        r"rate.?limit|too many requests|per.?min|\b[tr]pm\b|throttl|please wait before"
+        r"|限流|频率|频繁|每分钟|并发",
+    ),
+    ("quota", r"quota|billing|配额|额度"),
+    (
+        "overflow",
+        r"context.(length|window|size|limit)|maximum (prompt|allowed|input) length"
+        r"|(prompt|input|request|messages?) (is |was |are )?too long|prompt exceeds max"
+        r"|input (tokens?|length|token count).{0,40}exceed|range of input length"
+        r"|exceeded model token limit|token count of \d+ exceeds|max_model_len"
+        r"|reduce the length of the (messages|prompt)|tokens.{0,30}exceeds? max message tokens"
+        r"|上下文.{0,20}(超|过长|限制|上限)|超.{0,20}(上下文|最大长度|长度限制|最大.{0,4}token)"
+        r"|(输入|提示词?|prompt|消息|内容).{0,12}(过长|太长|超长|长度超)",
+    ),
+    ("too_large", r"(request|entity|payload|body).too.large|请求体.{0,6}(过大|太大)"),
+    (
+        "auth",
+        r"authentication.error|permission.error|(invalid|incorrect).{1,3}api.?key"
+        r"|api key not valid|无效的令牌",
+    ),
+)
+_STATUSES: dict[int, Fault] = {
+    401: "auth",
+    402: "quota",
+    403: "auth",
+    408: "server",
+    409: "server",
+    413: "too_large",
+    429: "rate_limit",
+}
+_WINDOWS = (
+    r"maximum (?:context|prompt) length (?:is|of) (\d+)",
+    r"(?:context size|context length|allowed length|tokens allowed) \(?(\d+)",
+    r"(?:configured limit of|token limit:|exceeds the limit of) (\d+)",
+    r"\d > (\d+)",
+    r"input length should be \[1, ?(\d+)",
+    r"(?:上下文|最大)长度\D{0,6}(\d{4,})",
+)
+# No pattern reads vLLM's "at least M", which is the window plus one and not a measurement.
+_PROMPTS = (
+    r"(\d+) in (?:the|your) (?:messages|prompt)",
+    r"(?:resulted in|prompt contains|request has|too long:|context limit:) (\d+)",
+    r"(?:request|input|input length|token count) \((\d+)",
+)
+
+
+def refusal(status: int, body: bytes, headers: Mapping[str, str]) -> ModelError:
+    """The error that an HTTP response other than 200 stands for."""
+    try:
+        said = decode(body)
+    except (ValueError, RecursionError):
+        said = re.sub(r"<[^<>]*>", " ", body.decode(errors="replace"))
+    error = reported(said, status)
+    error.retry_after = _retry_after(headers)
+    return error
+
+
+def reported(said: Any, status: int | None = None) -> ModelError:
+    """The error in a parsed body. With no `status`, it came inside a 200."""
+    if isinstance(said, list) and said:
+        said = said[0]
+    if isinstance(said, dict):
+        said = said.get("error") or said
+    fields = said if isinstance(said, dict) else {"message": said}
+    message = clean(str(fields.get("message") or fields.get("detail") or said or ""))[:4000]
+    # Links are left out: a rate limit may well point to a billing page.
+    labels = (str(fields.get(key) or "")[:4000] for key in ("code", "type", "status", "metadata"))
+    text = re.sub(r"https?://\S+", "", " ".join([message, *labels]).lower())
+    if status is None and re.fullmatch(r"[45]\d\d", code := str(fields.get("code"))):
+        status = int(code)
+    error = ModelError(message.strip(), _fault(status, text), status=status)
+    if error.fault == "overflow":
+        text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)
+        error.window = _figure(_WINDOWS, text)
+        error.prompt_tokens = _figure(_PROMPTS, text) or _openrouter_prompt(text)
+    return error
+
+
+def _fault(status: int | None, text: str) -> Fault:
+    if status in (401, 402):
+        return _STATUSES[status]
+    worded = next((fault for fault, wording in _WORDINGS if re.search(wording, text)), None)
+    if status == 429:
+        return "quota" if worded == "quota" else "rate_limit"
+    if worded:
+        return worded
+    if status is None:
+        return "bad_request" if re.search("invalid|policy", text) else "server"
+    return _STATUSES.get(status, "server" if status >= 500 else "bad_request")
+
+
+def _figure(patterns: tuple[str, ...], text: str) -> int | None:
+    return next((int(found[1]) for each in patterns if (found := re.search(each, text))), None)
+
+
+def _openrouter_prompt(text: str) -> int | None:
+    return sum(map(int, re.findall(r"\b(\d+) of \w+ input", text))) or None
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "")):
+            return float(value) * unit
+    from email.utils import mktime_tz, parsedate_tz
+
+    date = parsedate_tz(headers.get("retry-after", ""))
+    return max(0.0, mktime_tz(date) - time.time()) if date else None

@@ -1,0 +1,186 @@
+"""Anthropic's Messages API."""
+
+from itertools import groupby
+
+from lowtide.config.model import Model
+from lowtide.core.calls import arguments
+from lowtide.core.events import Envelope, Reply, Result
+from lowtide.core.request import Request
+from lowtide.models.dialect import BLANK, Dialect, Fragment, Picture, call_id, call_name
+from lowtide.models.draft import Block, Draft, Finish, laid_out, usage_of
+from lowtide.models.wire import Json, encode, separated, with_field
+
+_FINISHES: dict[str, Finish] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "filtered",
+}
+_PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+
+
+class MessagesDraft(Draft):
+    def __init__(self) -> None:
+        super().__init__()
+        self._counts: Json = {}
+
+    def take(self, event: Json) -> None:
+        match event.get("type"):
+            case "message_start":
+                self._count(event["message"].get("usage") or {})
+            case "content_block_start":
+                self._open(event["index"], event["content_block"])
+            case "content_block_delta":
+                self._add(self.blocks[event["index"]], event["delta"])
+            case "message_delta":
+                self._count(event.get("usage") or {})
+                if reason := event["delta"].get("stop_reason"):
+                    self.finish = _FINISHES.get(reason, "stop")
+            case "message_stop":
+                self.closed = True
+
+    def take_whole(self, answer: Json) -> None:
+        for index, content in enumerate(answer["content"]):
+            self._open(index, content)
+        self._count(answer.get("usage") or {})
+        self.finish = _FINISHES.get(answer.get("stop_reason", ""), "stop")
+
+    def extra(self) -> Json | None:
+        plain = all(block.kind in ("text", "call") for block in self.blocks.values())
+        return None if plain else {"blocks": self.layout()}
+
+    def _open(self, index: int, content: Json) -> None:
+        match content["type"]:
+            case "text":
+                block, start = Block("text"), content.get("text")
+            case "thinking":
+                block = Block("reasoning", {"signature": content.get("signature") or ""})
+                start = content.get("thinking")
+            case "tool_use":
+                block = Block("call", id=content.get("id") or "", name=content["name"])
+                start = encode(content["input"]).decode() if content.get("input") else None
+            case _:
+                block, start = Block("opaque", content), None
+        self.blocks[index] = block
+        self.write(block, start)
+
+    def _add(self, block: Block, delta: Json) -> None:
+        if signature := delta.get("signature"):
+            block.fields["signature"] += signature
+        self.write(block, delta.get("text") or delta.get("thinking") or delta.get("partial_json"))
+
+    def _count(self, usage: Json) -> None:
+        """Later figures are totals, not increments. Gateways pad them with zeros."""
+        counts_prompt = any(usage.get(name) for name in _PROMPT_COUNTS)
+        self._counts |= {
+            name: count
+            for name, count in usage.items()
+            if count is not None and (counts_prompt or name not in _PROMPT_COUNTS)
+        }
+        plain, read, written = map(self._counts.get, _PROMPT_COUNTS)
+        self.usage = usage_of(
+            (plain or 0) + (read or 0) + (written or 0),
+            self._counts.get("output_tokens"),
+            read,
+            written,
+            self._counts.get("output_tokens_details", {}).get("thinking_tokens"),
+        )
+
+
+class Messages(Dialect):
+    array = "messages"
+    draft = MessagesDraft
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.binds_thinking = not self.deepseek
+        self._mark = {"type": "ephemeral"}
+        if (model.config.cache_ttl_seconds or 0) >= 3600:
+            self._mark["ttl"] = "1h"
+
+    def path(self, base: str) -> str:
+        return base.removesuffix("/messages").removesuffix("/v1") + "/v1/messages"
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+
+    def settings(self, request: Request) -> Json:
+        envelope = request.envelope
+        settings: Json = {"model": self.model.name, "stream": True}
+        settings["max_tokens"] = request.max_tokens
+        if (effort := self.effort(request)) == "none":
+            settings["thinking"] = {"type": "disabled"}
+        elif effort:
+            settings["output_config"] = {"effort": "low" if effort == "minimal" else effort}
+            if self.model.config.reasoning_effort:
+                settings["thinking"] = {"type": "adaptive"}
+        settings["tools"] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in envelope.tools
+        ] or None
+        if envelope.system.strip():
+            settings["system"] = [_text(envelope.system) | {"cache_control": self._mark}]
+        return settings
+
+    def said(self, parts: list[str], stable: int | None) -> list[Json]:
+        blocks = [_text(part) for part in parts]
+        if stable is not None:
+            blocks[stable]["cache_control"] = self._mark
+        return blocks
+
+    def replied(self, reply: Reply, own: bool) -> list[Json]:
+        layout = ((own and reply.extra) or {}).get("blocks", [])
+        blocks: list[Json] = []
+        if self.deepseek and not layout:
+            blocks.append({"type": "thinking", "thinking": reply.reasoning or "", "signature": ""})
+        for kind, fields, value in laid_out(reply, layout):
+            if kind == "call":
+                use = {"id": call_id(value.id), "name": call_name(value), "input": arguments(value)}
+                blocks.append({"type": "tool_use", **use})
+            elif kind == "opaque":
+                blocks.append(fields)
+            elif kind == "text" and value.strip():
+                blocks.append(_text(value))
+            # Thinking that was cut off has no signature, and Anthropic would refuse it.
+            elif kind == "reasoning" and (fields["signature"] or not self._needs_signature(reply)):
+                blocks.append({"type": "thinking", "thinking": value, **fields})
+        if not blocks or blocks[-1]["type"].endswith("thinking"):
+            blocks.append(_text(BLANK))
+        return blocks
+
+    def returned(self, result: Result, text: str, pictures: list[Picture]) -> list[Json]:
+        block: Json = {"type": "tool_result", "tool_use_id": call_id(result.call)}
+        block["content"] = text if text.strip() else BLANK
+        if pictures:
+            block["content"] = [_text(block["content"]), *map(_image, pictures)]
+        if result.error:
+            block["is_error"] = True
+        return [block]
+
+    def conversation(self, envelope: Envelope, fragments: list[Fragment]) -> list[bytes]:
+        turns = [
+            (replies, [block for fragment in run for block in fragment.elements])
+            for replies, run in groupby(fragments, lambda each: isinstance(each.item, Reply))
+        ]
+        # A breakpoint looks back 20 blocks for an entry, and a wide batch of calls has more, so
+        # the end of the previous request is marked too. System and checkpoint make four.
+        mark = encode(self._mark)
+        for blocks in [blocks for replies, blocks in turns if not replies][-2:]:
+            if not blocks[-1].endswith(mark + b"}"):
+                blocks[-1] = with_field(blocks[-1], "cache_control", mark)
+        pieces: list[bytes] = []
+        for replies, blocks in turns:
+            role = b"assistant" if replies else b"user"
+            pieces += (b'{"role":"%s","content":[' % role, *separated(blocks), b"]}", b",")
+        return pieces[:-1]
+
+    def _needs_signature(self, reply: Reply) -> bool:
+        return self.binds_thinking and reply.finish != "stop"
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _image(picture: Picture) -> Json:
+    source = {"type": "base64", "media_type": picture.media_type, "data": picture.base64}
+    return {"type": "image", "source": source}

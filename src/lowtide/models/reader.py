@@ -1,0 +1,70 @@
+"""From the bytes of a 200 to a reply, whether the server streamed or not."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from lowtide.core.errors import ModelError
+from lowtide.core.events import Reply
+from lowtide.models.draft import Draft
+from lowtide.models.faults import reported
+from lowtide.models.wire import MAX_EVENT_BYTES, EventSplitter, decode
+
+
+class Reader:
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self._events = EventSplitter()
+        self._opening = b""  # gateways get the content type wrong, so the first byte decides
+        self._whole = bytearray()
+
+    def feed(self, chunk: bytes) -> None:
+        self._opening = self._opening or chunk.lstrip()[:1]
+        if self._opening == b"<":
+            raise ModelError("it answered with a web page", "bad_request", status=200)
+        with _understood():
+            if self._opening in (b"{", b"["):
+                self._whole += chunk
+                if len(self._whole) > MAX_EVENT_BYTES:
+                    raise ValueError(f"it is over {MAX_EVENT_BYTES >> 20} MiB")
+                return
+            for data in self._events.feed(chunk):
+                if data == b"[DONE]":
+                    self.draft.closed = True
+                elif not self.draft.closed:
+                    self.draft.take(_unless_error(decode(data)))
+
+    def reply(self) -> Reply:
+        """The reply, once there is nothing more to read."""
+        with _understood():
+            if self._whole:
+                self.draft.take_whole(_unless_error(decode(bytes(self._whole))))
+        if self.draft.finish is None:
+            try:
+                self.feed(b"\n\n")  # some servers leave out the last blank line
+            except ModelError as error:
+                if not isinstance(error.__cause__, ValueError):  # else the event was cut short
+                    raise
+        if self.draft.finish is None:
+            raise ModelError("the stream ended before the reply did", "network")
+        with _understood():
+            reply = self.draft.reply()
+        if reply.finish == "stop" and not (reply.text.strip() or reply.calls or reply.reasoning):
+            raise ModelError("", "empty")
+        return reply
+
+
+def _unless_error(event: Any) -> Any:
+    if isinstance(event, list) or event.get("error"):
+        raise reported(event)
+    if "error" in (event.get("type"), event.get("object")):
+        raise reported(event)
+    return event
+
+
+@contextmanager
+def _understood() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise ModelError(f"its answer is malformed ({error!r})", "server") from error

@@ -1,0 +1,167 @@
+"""OpenAI's Responses API, used without server-side state."""
+
+from lowtide.config.catalog import known
+from lowtide.core.events import Envelope, Reply, Result
+from lowtide.core.request import Request
+from lowtide.models.dialect import (
+    BLANK,
+    Dialect,
+    Fragment,
+    Picture,
+    call_arguments,
+    call_id,
+    call_name,
+)
+from lowtide.models.draft import Block, Draft, Kind, laid_out, usage_of
+from lowtide.models.faults import reported
+from lowtide.models.wire import Json, separated
+
+_DELTAS: dict[str, Kind] = {
+    "response.output_text.delta": "text",
+    "response.refusal.delta": "text",
+    "response.reasoning_text.delta": "reasoning",
+    "response.reasoning_summary_text.delta": "reasoning",
+    "response.function_call_arguments.delta": "call",
+}
+_KINDS: dict[str, Kind] = {"message": "text", "reasoning": "reasoning", "function_call": "call"}
+_KEPT = ("id", "phase", "encrypted_content")
+_LEAST_OUTPUT = 16  # the API refuses a lower cap
+
+
+class ResponsesDraft(Draft):
+    def take(self, event: Json) -> None:
+        name = event.get("type", "")
+        if kind := _DELTAS.get(name):
+            self.write(self._block(event, event.get("item_id"), kind), event["delta"])
+        elif name in ("response.output_item.added", "response.output_item.done"):
+            self._item(event, event["item"], done=name.endswith("done"))
+        elif name in ("response.completed", "response.incomplete", "response.failed"):
+            self.take_whole(event["response"])
+
+    def take_whole(self, answer: Json) -> None:
+        if answer.get("status") == "failed":
+            raise reported(answer.get("error") or "the response failed")
+        if not self.blocks:
+            for index, item in enumerate(answer["output"]):
+                self._item({"output_index": index}, item, done=True)
+        usage = answer.get("usage") or {}
+        details = usage.get("input_tokens_details") or {}
+        self.usage = usage_of(
+            usage.get("input_tokens"),
+            usage.get("output_tokens"),
+            details.get("cached_tokens"),
+            details.get("cache_write_tokens"),
+            (usage.get("output_tokens_details") or {}).get("reasoning_tokens"),
+        )
+        self.finish, self.closed = "stop", True
+        if answer.get("status") == "incomplete":
+            reason = (answer.get("incomplete_details") or {}).get("reason")
+            self.finish = "filtered" if reason == "content_filter" else "length"
+
+    def extra(self) -> Json | None:
+        blocks = self.blocks.values()
+        plain = all(each.kind in ("text", "call") and "phase" not in each.fields for each in blocks)
+        return None if plain else {"items": self.layout()}
+
+    def _block(self, event: Json, item_id: str | None, kind: Kind) -> Block:
+        key = event.get("output_index", item_id)  # llama.cpp sends no index
+        return self.blocks.get(key) or self.blocks.setdefault(key, Block(kind))
+
+    def _item(self, event: Json, item: Json, *, done: bool) -> None:
+        kind = _KINDS.get(item["type"], "opaque")
+        block = self._block(event, item.get("id") or f"fc_{item.get('call_id')}", kind)
+        block.id, block.name = item.get("call_id") or "", item.get("name") or ""
+        if not done:  # until then, encrypted content may be incomplete
+            return
+        kept = {name: item[name] for name in _KEPT if item.get(name)}
+        block.fields = item if kind == "opaque" else kept
+        if not block.pieces and kind != "opaque":
+            parts = item.get("content") or item.get("summary") or ()
+            text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+            self.write(block, item.get("arguments") or text)
+
+
+class Responses(Dialect):
+    array = "input"
+    draft = ResponsesDraft
+
+    def path(self, base: str) -> str:
+        return base.removesuffix("/responses") + "/responses"
+
+    def settings(self, request: Request) -> Json:
+        effort = self.effort(request)
+        tools = [
+            {
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+                "strict": False,  # strict mode would make every optional argument required
+            }
+            for tool in request.envelope.tools
+        ]
+        return {
+            "model": self.model.name,
+            "stream": True,
+            "store": False,
+            "max_output_tokens": max(request.max_tokens, _LEAST_OUTPUT),
+            "reasoning": {"effort": effort} if effort else None,
+            "prompt_cache_key": None if self.deepseek else request.session or None,
+            "instructions": request.envelope.system or None,
+            "tools": tools or None,
+        }
+
+    def said(self, parts: list[str], stable: int | None) -> list[Json]:
+        content = [_text(part) for part in parts]
+        # Older models and other servers do not know breakpoints.
+        if stable is not None and self.openai and known(self.model.name):
+            content[stable]["prompt_cache_breakpoint"] = {"mode": "explicit"}
+        return [{"type": "message", "role": "user", "content": content}]
+
+    def replied(self, reply: Reply, own: bool) -> list[Json]:
+        layout = ((own and reply.extra) or {}).get("items", [])
+        items: list[Json] = []
+        if self.deepseek and not layout:
+            items.append(_thought({}, reply.reasoning or ""))
+        for kind, fields, value in laid_out(reply, layout):
+            if kind == "call":
+                call = {"call_id": call_id(value.id), "name": call_name(value)}
+                call["arguments"] = call_arguments(value)
+                items.append({"type": "function_call", **fields, **call})
+            elif kind == "opaque":
+                items.append(fields)
+            elif kind == "text" and value:
+                items.append(_message(fields, value))
+            elif kind == "reasoning" and ("encrypted_content" in fields or not self.openai):
+                items.append(_thought(fields, value))
+        # Reasoning is refused without the item that it led to.
+        while items and items[-1]["type"] == "reasoning":
+            items.pop()
+        return items or [_message({}, BLANK)]
+
+    def returned(self, result: Result, text: str, pictures: list[Picture]) -> list[Json]:
+        shown = [{"type": "input_image", "image_url": p.url, "detail": "auto"} for p in pictures]
+        output = [_text(text or BLANK), *shown] if shown else text
+        return [{"type": "function_call_output", "call_id": call_id(result.call), "output": output}]
+
+    def conversation(self, envelope: Envelope, fragments: list[Fragment]) -> list[bytes]:
+        return separated(element for fragment in fragments for element in fragment.elements)
+
+
+def _text(text: str) -> Json:
+    return {"type": "input_text", "text": text}
+
+
+def _message(fields: Json, text: str) -> Json:
+    message = {"type": "message", "role": "assistant", **fields}
+    if "id" not in fields:
+        return message | {"content": text}
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return message | {"status": "completed", "content": content}
+
+
+def _thought(fields: Json, text: str) -> Json:
+    item = {"type": "reasoning", "summary": [], **fields}
+    if "encrypted_content" in fields:
+        return item
+    return item | {"content": [{"type": "reasoning_text", "text": text}]}
