@@ -174,6 +174,16 @@ class Words(Part):
 class FileUse(Part):
     changed: bool = False
     names: list[str] = []
+    rereads: int = 0  # how often it was read again after being folded away
+
+
+class Excerpt(Part):
+    """Text of a file that stays in view. `seq` is the event that last showed or changed it."""
+
+    seq: int
+    path: str
+    text: str
+    pointed: bool = False  # the user named it as something to follow
 
 
 class Ledger(Part):
@@ -182,10 +192,10 @@ class Ledger(Part):
     words: list[Words] = []
     left_out: int = 0  # user messages that no longer fit
     files: dict[str, FileUse] = {}
-    names: list[str] = []
+    names: dict[str, float] = {}  # path or code name -> how much it is in use
     failures: dict[str, str] = {}  # command -> how it ended
     spills: list[str] = []
-    documents: dict[str, str] = {}  # path -> text, for files that the user pointed to
+    excerpts: list[Excerpt] = []
 
 
 FoldReason = Literal["pressure", "overflow", "manual", "planned", "edited", "handoff"]
@@ -217,8 +227,14 @@ class Checkpoint(Event, tag="compaction/checkpoint"):
         return [self.opening, *(said.text for said in self.ledger.words), self.record, self.closing]
 
 
+Item = User | Note | Reply | Result | Checkpoint
+
+
 class Undo(Event, tag="compaction/undo"):
-    """Puts back the items that the latest checkpoint replaced."""
+    """Puts `items` back in place of the first `replaces` items of the context."""
+
+    replaces: int
+    items: list[Item]
 
 
 class Attempt(Event, tag="attempt"):
@@ -266,7 +282,6 @@ class TurnEnd(Event, tag="turn/end"):
     error: str | None = None
 
 
-Item = User | Note | Reply | Result | Checkpoint
 Logged = (
     Header
     | Envelope

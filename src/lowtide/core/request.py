@@ -29,7 +29,7 @@ class Provider(Protocol):
     async def complete(self, request: Request, emit: Emit) -> Reply:
         """Stream `Delta`s to `emit` and return the reply, or raise `ModelError`.
 
-        The provider fills in content, `finish`, `usage` and `first_token`; the caller does the rest.
+        The provider fills in the content, `finish`, `usage` and `first_token`.
         """
 
     async def limits(self) -> tuple[int, int | None] | None:

@@ -3,5 +3,5 @@
 from msgspec import Struct
 
 
-class Section(Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
+class Section(Struct, rename="camel", forbid_unknown_fields=True):
     """Fields are snake_case in Python and camelCase in files. An unknown key is an error."""

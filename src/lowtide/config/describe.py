@@ -1,0 +1,73 @@
+"""Settings as data to show: their effective values, and their schema."""
+
+from typing import Any
+
+import msgspec
+
+from lowtide.config.builtin import BUILTINS
+from lowtide.config.document import masked
+from lowtide.config.model import ModelConfig
+from lowtide.config.rows import RowType, row_type
+from lowtide.config.settings import Settings
+
+
+def effective(settings: Settings, model_id: str | None = None) -> dict[str, Any]:
+    """Every value in force, with keys hidden."""
+    chosen = settings.find(model_id).model
+    listed = {chosen.id: chosen} | {key: entry.model for key, entry in settings.listed.items()}
+    return {
+        "home": str(settings.home),
+        "files": [str(path) for path in settings.files],
+        "model": chosen.id,
+        "budget": msgspec.to_builtins(settings.budget(chosen)),
+        "models": [
+            {
+                "id": model.id,
+                "provider": model.provider,
+                "config": masked(msgspec.to_builtins(model.config)) | {"baseURL": model.base_url},
+            }
+            for model in listed.values()
+        ],
+        "plugins": [
+            {
+                "id": row.id,
+                "disabled": not row.enabled,
+                "config": masked(msgspec.to_builtins(row.settings)),
+            }
+            for row in settings.rows.values()
+        ],
+    }
+
+
+def row_types(settings: Settings) -> dict[str, RowType]:
+    """Every built-in row, used or not, and every plugin that the settings name."""
+    builtin = {name: kind for name in BUILTINS if (kind := row_type(name, settings.home))}
+    return builtin | {row.id: row.type for row in settings.rows.values()}
+
+
+def schema(settings: Settings) -> dict[str, Any]:
+    """A JSON Schema for a settings file, which editors can complete from."""
+    kinds = row_types(settings)
+    types = [ModelConfig, *(kind.settings for kind in kinds.values())]
+    (model, *configs), definitions = msgspec.json.schema_components(types)
+    text = {"type": "string"}
+    row = _object(id=text, name=text, config={"type": "object"}, disabled={"type": "boolean"})
+    row["allOf"] = [
+        {
+            "if": {"properties": {"id": {"const": name}}, "required": ["id"]},
+            "then": {"description": kind.description, "properties": {"config": config}},
+        }
+        for (name, kind), config in zip(kinds.items(), configs, strict=True)
+    ]
+    rows = {"$ref": "#/$defs/rows"}
+    models = {"type": "array", "items": _object(id=text, provider=text, config=model)}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "lowtide settings",
+        "anyOf": [rows, _object(models=models, plugins=rows, mcpServers={"type": "object"})],
+        "$defs": {"rows": {"type": "array", "items": row}, **definitions},
+    }
+
+
+def _object(**properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "additionalProperties": False}

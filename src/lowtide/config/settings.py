@@ -1,0 +1,226 @@
+"""The effective settings: defaults, then the home file, the profile and each patch."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from lowtide.config import document, models
+from lowtide.config.builtin import BUILTINS, READ_ONLY_TOOLS
+from lowtide.config.catalog import KNOWN, PROVIDER_DEFAULTS, known
+from lowtide.config.document import Document, RowEntry
+from lowtide.config.model import Model
+from lowtide.config.rows import Row, RowType, builtin_id, row_type
+from lowtide.context.budget import Budget, budget_for
+from lowtide.context.settings import (
+    Compaction,
+    ContextSettings,
+    Micro,
+    Planner,
+    Pruner,
+    SpillPolicy,
+)
+from lowtide.core.errors import UsageError
+
+S = TypeVar("S", bound=msgspec.Struct)
+Patch = str | Path | Mapping[str, Any] | Sequence[Mapping[str, Any]]  # a file, or its content
+
+
+def default_home() -> Path:
+    if home := os.environ.get("LOWTIDE_HOME"):
+        return Path(home).expanduser().absolute()
+    from platformdirs import user_data_path
+
+    return user_data_path("lowtide")
+
+
+def settings_file(home: Path, profile: str | None = None) -> Path:
+    if profile is None:
+        return home / "config.yml"
+    if not re.fullmatch(r"\w[\w.-]*", profile):
+        raise UsageError(f"{profile!r} cannot name a profile. Use letters, digits, `-` and `_`.")
+    return home / "profiles" / f"{profile}.yml"
+
+
+class Settings:
+    """Nothing is read from the workspace: a cloned repository must not redirect a key."""
+
+    def __init__(
+        self,
+        profile: str | None = None,
+        patches: Sequence[Patch] = (),
+        *,
+        home: Path | None = None,
+        environment: Mapping[str, str] = os.environ,
+    ) -> None:
+        self.home, self.profile, self.environment = home or default_home(), profile, environment
+        self.files: list[Path] = []
+        self.rows: dict[str, Row] = {}
+        self.listed: dict[str, models.Listed] = {}  # the default comes first
+        self.warnings: list[str] = []
+        self.secrets = {key for name in models.KEY_VARIABLES if (key := environment.get(name))}
+        self._aliases: dict[str, str] = {}
+        for name, builtin in BUILTINS.items():
+            if builtin.enabled and (kind := row_type(name, self.home)):
+                self.rows[name] = Row(name, kind, kind.settings())
+        for layer in self._layers(patches):
+            if isinstance(layer, str | Path):
+                self.files.append(path := Path(layer).expanduser().absolute())
+                self._apply(document.read(path), str(layer), path)
+            else:
+                self._apply(document.parse(layer, "settings"), "settings", None)
+        self._check()
+
+    def section(self, kind: type[S]) -> S | None:
+        """The settings of the row that has this class, or None if that row is off."""
+        rows = (row.settings for row in self.rows.values() if row.enabled)
+        return next((settings for settings in rows if type(settings) is kind), None)
+
+    def find(self, model_id: str | None = None) -> models.Listed:
+        """A model, whether or not it can be called."""
+        if model_id is None:
+            default = next(iter(self.listed.values()), None)
+            return default or models.by_key(self.environment, str(settings_file(self.home)))
+        if model_id in self.listed:
+            return self.listed[model_id]
+        if known(model_id):
+            return models.unlisted(model_id, self.environment)
+        advice = document.suggest(model_id, [*self.listed, *KNOWN])
+        raise UsageError(f"No model has the id `{model_id}`. {advice}")
+
+    def model(self, model_id: str | None = None) -> Model:
+        """A model that is to be called."""
+        listed = self.find(model_id)
+        if listed.problem:
+            raise UsageError(listed.problem)
+        return listed.model
+
+    def context(self, model: Model | None = None) -> ContextSettings:
+        compaction = self.section(Compaction)
+        if compaction and model:
+            compaction = compaction.for_model(model.id, model.name)
+        return ContextSettings(
+            self.section(SpillPolicy),
+            self.section(Pruner),
+            self.section(Micro),
+            compaction,
+            self.section(Planner),
+        )
+
+    def budget(self, model: Model, window: int | None = None) -> Budget | None:
+        """None if the window is neither given nor known: the server will be asked for it."""
+        window = window or model.config.context_window
+        if window is None:
+            return None
+        output = model.config.max_output_tokens or models.default_output(window)
+        try:
+            return budget_for(window, output, self.context(model))
+        except UsageError as error:
+            row = "compaction-micro" if "reservedTokens" in str(error) else "compaction-basic"
+            where = self.find(model.id).where
+            if not str(error).startswith("maxOutputTokens"):
+                where = f"{self.where(row)}, with model {model.id}"
+            raise UsageError(f"{where}: {error}") from None
+
+    def where(self, row_id: str) -> str:
+        return f"{self.rows[row_id].source or 'settings'}: {row_id}"
+
+    def _layers(self, patches: Sequence[Patch]) -> list[Patch]:
+        layers: list[Patch] = [base] if (base := settings_file(self.home)).exists() else []
+        if self.profile is not None:
+            layers.append(path := settings_file(self.home, self.profile))
+            if not path.exists():
+                raise UsageError(f"There is no profile `{self.profile}`. Create {path}.")
+        return [*layers, *patches]
+
+    def _apply(self, layer: Document, where: str, source: Path | None) -> None:
+        listed: dict[str, models.Listed] = {}
+        for model in layer.models or ():
+            if model.id in listed:
+                raise UsageError(f"{where}: the model `{model.id}` is listed twice. Rename one.")
+            listed[model.id] = models.resolve(model, f"{where}: model {model.id}", self.environment)
+            self.secrets.update(
+                document.secrets_in(msgspec.to_builtins(listed[model.id].model.config))
+            )
+        self.listed = listed | {key: old for key, old in self.listed.items() if key not in listed}
+        entries = list(layer.plugins or ())
+        if layer.mcp_servers is not None:
+            entries.append(RowEntry("mcp", config={"mcpServers": layer.mcp_servers}))
+        seen = set()
+        for entry in entries:
+            row_id = self._identify(entry, where)
+            if row_id in seen:
+                raise UsageError(f"{where}: the row `{row_id}` is listed twice. Merge the two.")
+            seen.add(row_id)
+            self._merge(row_id, entry, where, source)
+
+    def _identify(self, entry: RowEntry, where: str) -> str:
+        given = entry.name or entry.id
+        if not given:
+            raise UsageError(f"{where}: a row has neither `id` nor `name`. Give it one.")
+        row_id = builtin_id(given) or self._aliases.get(given, given)
+        if entry.id:
+            if builtin_id(entry.id) not in (None, row_id):
+                raise UsageError(f"{where}: `{given}` is not the row `{entry.id}`. Remove one key.")
+            self._aliases[entry.id] = row_id
+        return row_id
+
+    def _merge(self, row_id: str, entry: RowEntry, where: str, source: Path | None) -> None:
+        old = self.rows.get(row_id)
+        kind = old.type if old else self._load(row_id, where)
+        if kind is None:
+            return
+        written = entry.config
+        if isinstance(written, msgspec.UnsetType):
+            written = old.written if old else {}
+        unset: list[str] = []
+        values = document.expand(written or {}, self.environment, unset)
+        self.warnings += [
+            f"{where}: {row_id}: {name} is not set, so its key is left out." for name in unset
+        ]
+        self.secrets.update(document.secrets_in(values))
+        settings = document.convert(values, kind.settings, f"{where}: {row_id}")
+        enabled = (old.enabled if old else True) if entry.disabled is None else not entry.disabled
+        self.rows[row_id] = Row(row_id, kind, settings, enabled, source, written or {})
+
+    def _load(self, name: str, where: str) -> RowType | None:
+        try:
+            kind = row_type(name, self.home)
+        except Exception as error:  # a plugin is other people's code, and may raise anything
+            self.warnings.append(f"The plugin `{name}` is broken and was left out: {error!r}")
+            return None
+        if kind is None:
+            advice = document.suggest(name.rpartition("/")[2].removeprefix("dsh-"), BUILTINS)
+            raise UsageError(
+                f"{where}: unknown row `{name}`. {advice} A plugin needs `lowtide plugin add`."
+            )
+        return kind
+
+    def _check(self) -> None:
+        """What only shows once the layers are together."""
+        # A plugin may bring tools and providers, which the agent checks once it is set up.
+        extended = any(key not in BUILTINS or key == "mcp" for key in self.rows)
+        if not extended:
+            self.check_names(READ_ONLY_TOOLS, list(PROVIDER_DEFAULTS))
+        if (compaction := self.section(Compaction)) and compaction.summarization_model:
+            try:
+                self.find(compaction.summarization_model)
+            except UsageError as error:
+                where = self.where("compaction-basic")
+                raise UsageError(f"{where}: summarizationModel: {error}") from None
+
+    def check_names(self, read_only_tools: Sequence[str], providers: Sequence[str]) -> None:
+        for name in (self.section(Micro) or Micro()).clearable_tools:
+            if name not in (*READ_ONLY_TOOLS, *read_only_tools):
+                raise UsageError(
+                    f"{self.where('compaction-micro')}: clearableTools: `{name}` is not a "
+                    "read-only tool, so repeating a call would not bring its result back. "
+                    f"Remove it; these may be cleared: {', '.join(read_only_tools)}."
+                )
+        for listed in self.listed.values():
+            if (provider := listed.model.provider) not in providers:
+                advice = document.suggest(provider, providers)
+                raise UsageError(f"{listed.where}: unknown provider `{provider}`. {advice}")

@@ -1,0 +1,128 @@
+"""What enters the context: prompts and tool results, spilled if they are too large."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from lowtide.context import markers, spill
+from lowtide.context.budget import Budget
+from lowtide.context.journal import Content, Journal
+from lowtide.context.tidy import tidy
+from lowtide.core.events import Call, Image, Result, Spill, User
+from lowtide.core.live import Notice
+from lowtide.core.text import clean
+from lowtide.core.tokens import estimate, message_tokens
+
+_SMALLEST_PREVIEW = 200
+
+
+class Output(Struct):
+    """What a tool returns, before it is fitted to the context."""
+
+    content: str | Content
+    status: str = ""  # a last line that survives every cut, such as the exit status
+    error: bool = False
+    terminal: bool = False  # written for a terminal, so its noise may be taken out
+    images: list[Image] = []
+    seen: dict[str, str] = {}
+    diff: str | None = None
+    seconds: float | None = None
+
+    def tokens(self) -> int:
+        content = self.content
+        body = estimate(content) if isinstance(content, str) else spill.size_in_tokens(content)
+        return body + estimate(self.status)
+
+
+class Intake:
+    """Admits the results of one step, which share one budget, or a prompt.
+
+    Limits here are in estimated tokens. An estimate that runs high is not corrected downwards,
+    since the next result may be in another script than the last.
+    """
+
+    def __init__(self, journal: Journal, budget: Budget, *, calls: int, tidies: bool) -> None:
+        self._journal, self._tidies, self._waiting = journal, tidies, calls
+        scale = max(1.0, journal.view.meter.scale)
+        self.limit = int(budget.inline / scale)
+        self._left = int(budget.batch / scale)
+        self._set_aside = self._left // (2 * max(1, calls))  # for each call that has yet to run
+        self._half_room = int((budget.trigger / scale - journal.view.envelope.tokens) / 2)
+
+    def share(self, sizes: Sequence[int]) -> int:
+        """The limit for each of the results that are ready, given their sizes."""
+        available = self._left - self._set_aside * (self._waiting - len(sizes))
+        return max(_SMALLEST_PREVIEW, min(self.limit, level(sizes, available)))
+
+    def result(self, call: Call, output: Output, limit: int, size: int | None = None) -> Result:
+        """Log the result of `call`. `size` is `output.tokens()`, if that is known already."""
+        size = output.tokens() if size is None else size
+        content, stored, original = output.content, None, None
+        if size > limit or (not isinstance(content, str) and spill.is_binary(content)):
+            text, stored = self._spill(content, size, limit, output.status)
+        else:
+            text = _whole(content)
+            if self._tidies and output.terminal and (tidied := tidy(text)):
+                original = text
+                text = f"{tidied}\n{markers.pointer('noise removed', self._next)}"
+            text = _with_line(text, output.status) or "(no output)"
+        tokens = message_tokens(text) + sum(image.tokens for image in output.images)
+        self._left -= tokens
+        self._waiting -= 1
+        return self._journal.append(
+            Result(
+                *(call.id, call.name, text, tokens, output.error, stored, original),
+                *(output.images, output.seen, output.diff, output.seconds),
+            )
+        )
+
+    def prompt(self, text: str, queued: int | None = None) -> User:
+        text, stored = clean(text), None
+        if (size := estimate(text)) > max(self._half_room, _SMALLEST_PREVIEW * 5):
+            limit = max(_SMALLEST_PREVIEW, min(self.limit, self._half_room))
+            text, stored = self._spill(text, size, limit, "")
+        return self._journal.append(User(text, message_tokens(text), stored, queued))
+
+    @property
+    def _next(self) -> int:
+        return self._journal.view.seq + 1
+
+    def _spill(
+        self, content: str | Content, size: int, limit: int, status: str
+    ) -> tuple[str, Spill | None]:
+        held = self._journal.hold(content) if isinstance(content, str) else content
+        try:
+            path = held.keep()
+        except OSError as error:
+            cause = error.strerror or str(error)
+            self._journal.emit(Notice(f"A large result was not stored: {cause}.", warning=True))
+            if size <= self._half_room and not spill.is_binary(held):
+                return _with_line(_whole(content), status), None
+            return spill.preview(held, limit, f"the rest was not saved: {cause}", status), None
+        if held.partial:
+            status = _with_line(status, f"[only the first {held.size:,} bytes were saved]")
+        ending = _with_line(status, markers.STORED_AT + path)
+        advice = f"read or grep the file below, or recall(id={self._next})"
+        text = spill.preview(held, limit, advice, ending)
+        return text, Spill(path, held.size, size, held.partial)
+
+
+def level(sizes: Sequence[int], total: int) -> int:
+    """The highest cap that keeps the sum of `sizes` within `total`: small ones stay whole."""
+    for taken, size in enumerate(sorted(sizes)):
+        if size > (fair := total // (len(sizes) - taken)):
+            return fair
+        total -= size
+    return max(sizes, default=0) + total
+
+
+def _whole(content: str | Content) -> str:
+    if isinstance(content, str):
+        return clean(content)
+    return spill.decode(content.read(0, content.size))
+
+
+def _with_line(text: str, line: str) -> str:
+    if not text or not line:
+        return text or line
+    return text + line if text.endswith("\n") else f"{text}\n{line}"

@@ -1,0 +1,24 @@
+"""Every marker that stands for left-out text. Each says how to get the text back."""
+
+import re
+
+from lowtide.core.text import Redactor
+
+PRUNED = "[... tool result middle pruned ...]"
+STORED_AT = "Full formatted result stored at: "
+
+_ANY = re.compile(
+    rf"{re.escape(PRUNED)}|{re.escape(Redactor.MASK)}|{STORED_AT}\S*[/:]"
+    r"|\[[^\[\]\n]{0,200}recall\(id=\d+\)[^\[\]\n]{0,100}\]"
+)
+
+
+def pointer(what: str, seq: int) -> str:
+    return f"[{what}; recall(id={seq})]"
+
+
+def introduced(before: str, after: str) -> str | None:
+    """A marker that `after` has and `before` lacks: a model has copied it in place of the text."""
+    if not any(sign in after for sign in ("recall(id=", PRUNED, STORED_AT, Redactor.MASK)):
+        return None
+    return next((found for found in _ANY.findall(after) if found not in before), None)

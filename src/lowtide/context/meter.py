@@ -1,0 +1,51 @@
+"""One count of the context: the provider's last usage, plus an estimate of what came since."""
+
+from msgspec import Struct
+
+# The estimate starts out trusted as much as this many measured tokens, so that a gateway's fixed
+# overhead on a tiny first request is not mistaken for dense text.
+_PRIOR = 2_000
+_SCALES = (0.5, 4.0)
+_TELLING_GROWTH = 200
+
+
+class Meter(Struct):
+    """`size` is always the estimate of the whole context; counts are in the provider's tokens."""
+
+    scale: float = 1.0  # provider's tokens for each estimated one
+    anchor: tuple[int, int] | None = None  # a count, and the size that it was taken at
+    largest: int = 0  # the largest prompt that this route has taken
+    reported: int = 0  # the prompt that growth is measured from
+    grown: int = 0  # what the provider must have counted since then, if it read everything
+    stalls: int = 0  # times in a row that the context grew and the reported prompt did not
+
+    def count(self, size: int) -> int:
+        counted, at = self.anchor or (0, 0)
+        return round(counted + (size - at) * self.scale)
+
+    def observe(self, prompt: int, size: int) -> None:
+        """Take the provider's word that a context of this `size` is `prompt` tokens."""
+        if not self.reported or self.grown >= _TELLING_GROWTH:
+            stalled = self.reported and prompt - self.reported < self.grown / 4
+            self.stalls = self.stalls + 1 if stalled else 0
+            self.reported, self.grown = prompt, 0
+        self.largest = max(self.largest, prompt)
+        if not self.truncating:
+            self.correct(prompt, size)
+
+    def correct(self, prompt: int, size: int) -> None:
+        low, high = _SCALES
+        self.scale = min(high, max(low, (prompt + _PRIOR) / (size + _PRIOR)))
+        self.anchor = (prompt, size)
+
+    def void(self) -> None:
+        """History was rewritten, so no earlier usage describes it."""
+        self.anchor, self.reported, self.grown, self.stalls = None, 0, 0, 0
+
+    @property
+    def truncating(self) -> bool:
+        """Whether the server drops input without saying so.
+
+        One stall proves nothing: some servers stop counting old reasoning when a new turn begins.
+        """
+        return self.stalls >= 2

@@ -1,0 +1,159 @@
+"""Searching and fetching everything that was ever in the context, whatever became of it."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from lowtide.context import spill
+from lowtide.context.journal import Bytes, Content, Journal
+from lowtide.core import tokens
+from lowtide.core.errors import ToolError
+from lowtide.core.events import Checkpoint, Logged, Note, Reply, Result, User
+from lowtide.core.text import clean, one_line
+
+NAME = "recall"
+DESCRIPTION = (
+    "Get back anything from this session that was spilled, pruned, cleared or compacted. "
+    "`query` searches; `id` fetches one event whole; neither lists the stored results."
+)
+_MOST_HITS = 40
+_HITS_AN_EVENT = 3
+_AROUND = 120  # bytes on each side of a match
+
+
+class Recall(Struct, forbid_unknown_fields=True):
+    query: str = ""
+    id: int | None = None
+    offset: int = 0
+
+
+class Hit(Struct):
+    seq: int
+    kind: str
+    offset: int
+    text: str
+
+
+class Page(Struct):
+    """Part of an original. `end` is the offset of the next page; all three count bytes."""
+
+    text: str
+    end: int
+    size: int
+
+
+def recall(journal: Journal, asked: Recall, limit: int) -> str:
+    """The tool's answer, within `limit` estimated tokens."""
+    limit = max(50, limit - 40)
+    if asked.id is not None and not asked.query.strip():
+        part = page(journal, asked.id, asked.offset, limit)
+        if part.end >= part.size:
+            return part.text
+        return f"{part.text}\n[{part.size:,} bytes in all; recall(id={asked.id}) offset={part.end}]"
+    if asked.query.strip():
+        hits = search(journal, asked.query, asked.id)
+        lines = [f"id={hit.seq} offset={hit.offset} {hit.kind}: {hit.text}" for hit in hits]
+        nothing = f"Nothing in this session matches {asked.query!r}. Try fewer or other words."
+    else:
+        lines = [*_stored(journal)][::-1]
+        nothing = "No result of this session was large enough to be stored. Search with `query`."
+    listing = "\n".join(lines)
+    shown = tokens.head(listing, limit)
+    return (shown if shown == listing else f"{shown}\n[more; narrow the query]") or nothing
+
+
+def page(journal: Journal, seq: int, offset: int, limit: int) -> Page:
+    """The original of event `seq` from byte `offset` on, within `limit` estimated tokens."""
+    event = journal.find(seq)
+    content = _original(journal, event) if event else None
+    if content is None:
+        raise ToolError(f"No message or result has id {seq}. Find its id with `query`.")
+    offset = min(max(0, offset), content.size)
+    # surrogateescape keeps one character for each odd byte, so that offsets stay exact.
+    text = content.read(offset, limit * 8 + 4).decode(errors="surrogateescape")
+    if offset + limit * 8 + 4 < content.size:
+        text = text[:-3]  # the read may have ended inside a character
+    taken = text[: len(tokens.head(clean(text), limit)) or 1].encode(errors="surrogateescape")
+    return Page(spill.decode(taken), offset + len(taken), content.size)
+
+
+def search(journal: Journal, query: str, within: int | None = None) -> list[Hit]:
+    """Matches of the whole phrase, or failing that of all its words; newest first."""
+    words = clean(query).split()
+    phrase = clean(query).strip().encode().lower()
+    needles = [word.encode().lower() for word in words]
+    exact: deque[Hit] = deque(maxlen=_MOST_HITS)
+    loose: deque[Hit] = deque(maxlen=_MOST_HITS)
+    for event in journal.events(words) if words else ():
+        if event.seq != within and (within is not None or _is_echo(event)):
+            continue
+        try:
+            content = _original(journal, event)
+        except ToolError:
+            continue
+        if content is None:
+            continue
+        found: dict[int, Hit] = {}
+        most = _HITS_AN_EVENT if within is None else _MOST_HITS
+        for start, chunk in spill.chunks(content, 0, content.size, len(phrase) - 1):
+            lowered, at = chunk.lower(), 0
+            while len(found) < most and (at := lowered.find(phrase, at)) >= 0:
+                found[start + at] = _hit(event, content, start + at, len(phrase))
+                at += len(phrase) + _AROUND
+            if len(found) >= most:
+                break
+            if not found and not exact and all(needle in lowered for needle in needles):
+                longest = max(needles, key=len)
+                loose.append(_hit(event, content, start + lowered.find(longest), len(longest)))
+        exact.extend(reversed(found.values()))
+    return [*reversed(exact or loose)]
+
+
+def text_of(event: Logged) -> str | None:
+    """All that an event put in the context, or None if it is not of that kind."""
+    match event:
+        case Result():
+            return event.original or event.text
+        case User() | Note():
+            return event.text
+        case Reply():
+            calls = (f"{call.name} {call.arguments}" for call in event.calls)
+            return "\n".join(part for part in (event.reasoning, event.text, *calls) if part)
+        case Checkpoint():
+            return "\n".join(part for part in event.parts if part)
+    return None
+
+
+def _original(journal: Journal, event: Logged) -> Content | None:
+    if isinstance(event, Result | User) and event.spill:
+        try:
+            return journal.stored(event.spill.path)
+        except OSError as error:
+            raise ToolError(
+                f"The stored copy at {event.spill.path} is gone ({error.strerror}): something "
+                "outside lowtide removed it. Run the call again to get its output."
+            ) from error
+    text = text_of(event)
+    return None if text is None else Bytes(text.encode())
+
+
+def _is_echo(event: Logged) -> bool:
+    """Earlier recalls would match every repeated query."""
+    if isinstance(event, Reply):
+        return bool(event.calls) and all(call.name == NAME for call in event.calls)
+    return isinstance(event, Result) and event.tool == NAME
+
+
+def _hit(event: Logged, content: Content, at: int, length: int) -> Hit:
+    start = max(0, at - _AROUND)
+    around = spill.decode(content.read(start, at - start + length + _AROUND)).strip("\ufffd")
+    kind = f"{event.tool} result" if isinstance(event, Result) else type(event).__name__.lower()
+    return Hit(event.seq, kind, start, one_line(around, 400))
+
+
+def _stored(journal: Journal) -> Iterator[str]:
+    for event in journal.events():
+        if isinstance(event, Result | User) and event.spill:
+            start = one_line(event.text, 60)
+            yield f"id={event.seq} {event.spill.size:,} bytes at {event.spill.path}: {start}"

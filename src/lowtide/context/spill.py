@@ -1,0 +1,104 @@
+"""The preview that stands for content too large to show: head, tail, and the verdict between."""
+
+import re
+from collections.abc import Iterator
+
+from lowtide.context.journal import Content
+from lowtide.core import tokens
+from lowtide.core.text import clean, one_line
+
+_CHUNK = 1 << 20
+_SAMPLE = 1 << 16
+# Strongest first: a log may say "0 errors" on every line and FAILED once.
+_ALARMS = (
+    *(b"FAIL", b"Traceback", b"panic", b"FATAL", b"fatal", b"ERROR", b"Error", b"error"),
+    *(b"Exception", b"not ok", b"failed", "失败".encode(), "错误".encode()),
+)
+_ALARMS_SHOWN = 6
+_HITS_A_CHUNK = 20
+_DIGITS = re.compile(r"\d+")
+
+
+def decode(data: bytes) -> str:
+    return clean(data.decode(errors="replace"))
+
+
+def is_binary(content: Content) -> bool:
+    start = content.read(0, 4096)
+    return decode(start).count("\ufffd") > max(8, len(start) // 10)
+
+
+def size_in_tokens(content: Content) -> int:
+    """Exact for short content, and from a sample for long."""
+    if content.size <= 4 * _SAMPLE:
+        return tokens.estimate(decode(content.read(0, content.size)))
+    middle = content.read(content.size // 2, _SAMPLE)
+    return tokens.estimate(decode(middle)) * content.size // _SAMPLE
+
+
+def preview(content: Content, limit: int, advice: str, ending: str) -> str:
+    """Text within `limit` tokens. `advice` says how to see the rest; `ending` closes the text."""
+    if is_binary(content):
+        return f"[{content.size:,} bytes of binary data; {advice}]\n{ending}"
+    room = max(0, limit - tokens.estimate(advice + ending) - 50)
+    for_alarms = min(room // 5, 400)
+    head = _to_line_end(tokens.head(_edge(content, 0, room), (room - for_alarms) * 3 // 5))
+    tail = _from_line_start(tokens.tail(_edge(content, -1, room), (room - for_alarms) * 2 // 5))
+    start = len(head.encode())
+    end = max(start, content.size - len(tail.encode()))
+    first = head.count("\n") + 1
+    alarms, last = _scan(content, start, end, first)
+    note = f"[... lines {first}-{last} omitted, {end - start:,} bytes; {advice} ...]"
+    shown = tokens.head("".join(f"line {n}: {line}\n" for n, line in alarms), for_alarms)
+    middle = f"{note}\n" + (f"[among them:]\n{shown.rstrip()}\n[...]\n" if shown else "")
+    return "\n".join((head.removesuffix("\n"), middle + tail.removesuffix("\n"), ending))
+
+
+def chunks(content: Content, start: int, end: int, overlap: int = 0) -> Iterator[tuple[int, bytes]]:
+    """Each offset with its bytes, and `overlap` more, so that no match is cut in two."""
+    for offset in range(start, end, _CHUNK):
+        yield offset, content.read(offset, min(_CHUNK + overlap, end - offset))
+
+
+def _edge(content: Content, side: int, room: int) -> str:
+    length = min(content.size // 2, room * 8)
+    data = content.read(content.size - length if side else 0, length)
+    return decode(data).strip("\ufffd")  # the cut may fall inside a character
+
+
+def _to_line_end(head: str) -> str:
+    end = head.rfind("\n") + 1
+    return head[:end] if end > len(head) // 2 else head
+
+
+def _from_line_start(tail: str) -> str:
+    start = tail.find("\n") + 1
+    return tail[start:] if start < len(tail) // 2 else tail
+
+
+def _scan(content: Content, start: int, end: int, line: int) -> tuple[list[tuple[int, str]], int]:
+    """A few unlike lines that report a failure, with their numbers; and the last line's number."""
+    found: dict[str, tuple[int, int, str]] = {}
+    chunk = b""
+    for _, chunk in chunks(content, start, end):
+        for rank, alarm in enumerate(_ALARMS):
+            if sum(held <= rank for held, _, _ in found.values()) >= _ALARMS_SHOWN:
+                break
+            for at, text in _lines_with(chunk, alarm):
+                if (shape := _DIGITS.sub("", text)) not in found:
+                    found[shape] = (rank, line + chunk.count(b"\n", 0, at), text)
+        line += chunk.count(b"\n")
+    strongest = sorted(found.values())[:_ALARMS_SHOWN]
+    return sorted((number, text) for _, number, text in strongest), line - chunk.endswith(b"\n")
+
+
+def _lines_with(chunk: bytes, word: bytes) -> Iterator[tuple[int, str]]:
+    end = 0
+    for _ in range(_HITS_A_CHUNK):
+        if (at := chunk.find(word, end)) < 0:
+            return
+        left = max(0, at - 80)
+        start = max(left, chunk.rfind(b"\n", left, at) + 1)
+        line = chunk[start : at + 160].split(b"\n", 1)[0]
+        end = start + len(line)
+        yield at, one_line(decode(line), 200)

@@ -1,0 +1,237 @@
+"""The context as a fold over the log."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec import Struct, field, structs
+
+from lowtide.context.meter import Meter
+from lowtide.core.events import (
+    Attempt,
+    Breaker,
+    Call,
+    Checkpoint,
+    Dequeued,
+    Envelope,
+    Header,
+    Item,
+    Limit,
+    Logged,
+    Note,
+    Pins,
+    Queued,
+    Reply,
+    Result,
+    Rewrite,
+    Route,
+    TurnEnd,
+    Undo,
+    User,
+)
+from lowtide.core.tokens import estimate
+
+
+class Totals(Struct):
+    """What the session has used, summaries and subagents included."""
+
+    steps: int = 0
+    input: int = 0
+    cache_read: int | None = None
+    output: int = 0
+    cost: float | None = None
+
+    def add(self, paid: Reply | Attempt) -> None:
+        if paid.usage:
+            self.input += paid.usage.input
+            self.output += paid.usage.output
+            if paid.usage.cache_read is not None:
+                self.cache_read = (self.cache_read or 0) + paid.usage.cache_read
+        if paid.cost is not None:
+            self.cost = (self.cost or 0) + paid.cost
+
+
+class View(Struct):
+    """All that a session needs to go on. Applying an event costs what is new in it."""
+
+    seq: int = 0
+    header: Header | None = None
+    envelope: Envelope = field(default_factory=lambda: Envelope("", [], 0, 0))
+    route: Route | None = None
+    items: list[Item] = []
+    size: int = 0  # the estimate for the envelope and the items
+    media: int = 0  # bytes of images among the items
+    meter: Meter = field(default_factory=Meter)
+    totals: Totals = field(default_factory=Totals)
+
+    rewritten: int = 0  # the number of the latest event that changed history
+    steps: int = 0  # since then
+    carried: int = 0  # the sum of those steps' prompts
+    misses: int = 0  # steps in a row with no cache hit reported
+    answered: float = 0.0  # when the model last replied
+
+    in_turn: bool = False
+    pins: list[str] = []
+    notes: dict[str, Note] = {}
+    queue: dict[int, str] = {}
+    seen: dict[str, str] = {}  # path -> its digest when a tool last read or wrote it
+    limits: dict[str, int] = {}  # model -> learnt window
+    breaker: Breaker = field(default_factory=lambda: Breaker(0))
+
+    @classmethod
+    def of(cls, events: Iterable[Logged]) -> "View":
+        view = cls()
+        for event in events:
+            view.apply(event)
+        return view
+
+    def apply(self, event: Logged) -> None:
+        self.seq = event.seq
+        match event:
+            case Reply():
+                self._reply(event)
+            case Result():
+                self._result(event)
+            case User():
+                self.in_turn = True
+                self.queue.pop(event.queued or 0, None)
+                self._add(event)
+            case Note():
+                self._note(event)
+            case Rewrite():
+                edits = {edit.seq: edit for edit in event.edits}
+                self._replace(
+                    structs.replace(item, text=edit.text, tokens=edit.tokens, images=[], cut=True)
+                    if (edit := edits.get(item.seq)) and isinstance(item, Result)
+                    else item
+                    for item in self.items
+                )
+            case Checkpoint():
+                self._replace([event, *self.items[event.replaces :]])
+            case Undo():
+                self._replace([*event.items, *self.items[event.replaces :]])
+            case Attempt():
+                self.totals.add(event)
+            case Header():
+                self.header = event
+            case Envelope():
+                self.size += event.tokens - self.envelope.tokens
+                self.envelope = event
+            case Route():
+                if self.route and self.route.model != event.model:
+                    self.meter, self.misses, self.answered = Meter(), 0, 0.0
+                    self.rewritten = event.seq
+                self.route = event
+            case Pins():
+                self.pins = event.pins
+            case Limit():
+                self.limits[event.model] = event.window
+            case Breaker():
+                self.breaker = event
+            case Queued():
+                self.queue[event.seq] = event.text
+            case Dequeued():
+                self.queue = {n: text for n, text in self.queue.items() if n not in event.queued}
+            case TurnEnd():
+                self.in_turn = False
+
+    @property
+    def count(self) -> int:
+        """The size of the next request, in the provider's tokens."""
+        return self.meter.count(self.size)
+
+    def scaled(self, estimated: float) -> int:
+        """Estimated tokens as the provider's."""
+        return round(estimated * self.meter.scale)
+
+    def unscaled(self, tokens: float) -> int:
+        """The provider's tokens as estimated ones."""
+        return round(tokens / self.meter.scale)
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        return self.items[0] if self.items and isinstance(self.items[0], Checkpoint) else None
+
+    @property
+    def last_step(self) -> int:
+        """The index of the latest reply, or 0. The model has not seen what follows it."""
+        indices = range(len(self.items) - 1, -1, -1)
+        return next((i for i in indices if isinstance(self.items[i], Reply)), 0)
+
+    def open_calls(self) -> list[Call]:
+        """Calls that have no result yet."""
+        step = self.items[self.last_step :]
+        if not step or not isinstance(step[0], Reply):
+            return []
+        answered = {item.call for item in step if isinstance(item, Result)}
+        return [call for call in step[0].calls if call.id not in answered]
+
+    def composition(self) -> dict[str, int]:
+        """What fills the context, in the provider's tokens, largest first."""
+        parts = Counter(system=self.envelope.system_tokens, tools=self.envelope.tool_tokens)
+        for item in self.items:
+            parts.update(kinds(item))
+        scale = self.count / self.size if self.size else 1
+        return {kind: round(size * scale) for kind, size in parts.most_common() if size}
+
+    def _reply(self, reply: Reply) -> None:
+        usage = reply.usage
+        if usage and usage.input:
+            self.meter.observe(usage.input, self.size)
+        self.steps += 1
+        self.carried += self.count
+        self.misses = 0 if usage and usage.cache_read else self.misses + 1
+        self.answered = reply.time
+        self.totals.steps += 1
+        self.totals.add(reply)
+        self.items.append(reply)
+        self.size += reply.tokens
+
+    def _result(self, result: Result) -> None:
+        self.seen.update(result.seen)
+        self.media += sum(image.size for image in result.images)
+        # A note made while tools ran must not come between a call and its result.
+        at = len(self.items)
+        while at and isinstance(self.items[at - 1], Note):
+            at -= 1
+        self._add(structs.replace(result, original=None, diff=None, seen={}), at)
+
+    def _note(self, note: Note) -> None:
+        if note.key and note.text:
+            self.notes[note.key] = note
+        elif note.key:
+            self.notes.pop(note.key, None)
+        if note.shown and note.text:
+            self._add(note)
+
+    def _add(self, item: Item, at: int | None = None) -> None:
+        self.items.insert(len(self.items) if at is None else at, item)
+        self.size += item.tokens
+        self.meter.grown += item.tokens
+
+    def _replace(self, items: Iterable[Item]) -> None:
+        self.items = list(items)
+        self.size = self.envelope.tokens + sum(item.tokens for item in self.items)
+        results = (item for item in self.items if isinstance(item, Result))
+        self.media = sum(image.size for result in results for image in result.images)
+        self.rewritten, self.steps, self.carried = self.seq, 0, 0
+        self.meter.void()
+
+
+def kinds(item: Item) -> dict[str, int]:
+    """An item's estimated tokens, by the kind of content."""
+    match item:
+        case Reply():
+            text = min(item.tokens, estimate(item.text))
+            reasoning = min(item.tokens - text, estimate(item.reasoning or ""))
+            rest = item.tokens - text - reasoning
+            if not item.calls:
+                text, rest = text + rest, 0
+            return {"assistant": text, "reasoning": reasoning, "arguments": rest}
+        case Result():
+            return {f"results:{item.tool}": item.tokens}
+        case User():
+            return {"user": item.tokens}
+        case Note():
+            return {"notes": item.tokens}
+        case Checkpoint():
+            return {"checkpoints": item.tokens}

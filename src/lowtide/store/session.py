@@ -1,0 +1,87 @@
+"""A session on disk, as the engine's journal."""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from lowtide.context.journal import Content, E, Journal
+from lowtide.core.errors import StorageError
+from lowtide.core.events import Checkpoint, Logged
+from lowtide.store import log, snapshot
+from lowtide.store.spills import Spills, StoredFile
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Session(Journal):
+    """Open for writing, which locks out other writers, unless `writable` is False."""
+
+    def __init__(self, path: Path, spills: Spills, *, writable: bool = True) -> None:
+        self.id, self.path, self.spills = path.parent.name, path, spills
+        self._secrets = [_encode(secret)[1:-1] for secret in spills.redactor.secrets]
+        self._writer = log.Writer(path) if writable else None
+        try:
+            super().__init__(time.time, snapshot.load(path))
+        except BaseException:
+            if self._writer:
+                self._writer.close()
+            raise
+
+    def append(self, event: E) -> E:
+        event = super().append(event)
+        if isinstance(event, Checkpoint):
+            self._snapshot()
+        return event
+
+    def events(self, words: Sequence[str] = ()) -> Iterator[Logged]:
+        needles = [_encode(word)[1:-1].lower() for word in words]
+        for offset, line in log.lines(self.path):
+            if needles and b'"spill":{' not in line:
+                lowered = line.lower()
+                if not all(needle in lowered for needle in needles):
+                    continue
+            if not line.isspace():
+                yield log.parse(self.path, offset, line)
+
+    def find(self, seq: int) -> Logged | None:
+        return log.find(self.path, seq)
+
+    def hold(self, text: str) -> Content:
+        return self.spills.capture(text.encode(errors="replace"))
+
+    def stored(self, path: str) -> Content:
+        return StoredFile(self.spills.restore(Path(path)))
+
+    def sync(self) -> None:
+        if self._writer:
+            self._writer.sync()
+
+    def close(self) -> None:
+        if self._writer:
+            self._snapshot()
+            self._writer.close()
+            self._writer = None
+
+    def _record(self, event: E) -> E:
+        if self._writer is None:
+            raise StorageError(f"Session {self.id} is not open for writing. Resume it first.")
+        line = _encode(event)
+        if any(secret in line for secret in self._secrets):
+            event = msgspec.convert(self._redacted(msgspec.to_builtins(event)), type(event))
+            line = _encode(event)
+        self._writer.append(line + b"\n")
+        return event
+
+    def _redacted(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._redacted(key): self._redacted(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._redacted(item) for item in value]
+        return self.spills.redactor.text(value) if isinstance(value, str) else value
+
+    def _snapshot(self) -> None:
+        if self._writer:
+            snapshot.save(self.path, self.view, self._writer.size)

@@ -1,0 +1,189 @@
+"""All the sessions of one home: making, finding, forking and deleting them."""
+
+import os
+import re
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+
+from lowtide.config.sections import SpillLocal
+from lowtide.core.errors import StorageError, UsageError
+from lowtide.core.events import LOG_VERSION, Checkpoint, Header, User
+from lowtide.core.text import Redactor, one_line
+from lowtide.store import log
+from lowtide.store.files import make_private, replacing
+from lowtide.store.session import Session
+from lowtide.store.spills import Spills, folder_name, spill_root
+
+_ID = re.compile(r"[\w-]{1,80}")
+
+
+class Listing(msgspec.Struct):
+    id: str
+    cwd: str
+    title: str
+    updated: float
+    parent: str | None = None
+    subagent: bool = False
+
+
+class Sessions:
+    def __init__(
+        self,
+        home: Path,
+        cwd: Path,
+        spill: SpillLocal | None = None,
+        redactor: Redactor | None = None,
+    ) -> None:
+        self.home, self.cwd, self.folder = home, cwd, home / "sessions"
+        self._spill, self._redactor = spill or SpillLocal(), redactor or Redactor()
+
+    def create(self, parent: str | None = None, *, subagent: bool = False) -> Session:
+        session_id = _new_id()
+        with self._reporting():
+            make_private(self.folder / session_id)
+            session = self._open(session_id)
+        session.append(Header(LOG_VERSION, session_id, str(self.cwd), parent, subagent))
+        return session
+
+    def open(self, wanted: str, *, writable: bool = True) -> Session:
+        with self._reporting():
+            session = self._open(self.resolve(wanted), writable=writable)
+        if writable and session.view.header is None:  # killed before its first line was whole
+            session.append(Header(LOG_VERSION, session.id, str(self.cwd)))
+        return session
+
+    def log_of(self, wanted: str) -> Path:
+        return self._log(self.resolve(wanted))
+
+    def resolve(self, wanted: str) -> str:
+        """The id that is `wanted`, or the only one that starts or ends so."""
+        if _ID.fullmatch(wanted) and self._log(wanted).is_file():
+            return wanted
+        found = [name for name in self._ids() if name.startswith(wanted) or name.endswith(wanted)]
+        if len(found) == 1 and wanted:
+            return found[0]
+        problem = f"{len(found)} sessions match" if found else "No session matches"
+        raise UsageError(f"{problem} {wanted!r}. See `lowtide sessions list` for the ids.")
+
+    def touch(self, session_id: str) -> None:
+        """Make this the session that `--continue` resumes in this folder."""
+        with suppress(OSError), replacing(self._pointer) as file:
+            file.write(f"{session_id}\n{self.cwd}".encode(errors="surrogateescape"))
+
+    def latest(self) -> str | None:
+        """This folder's latest session."""
+        with suppress(OSError):
+            session_id, _, cwd = os.fsdecode(self._pointer.read_bytes()).partition("\n")
+            if cwd == str(self.cwd) and self._log(session_id).is_file():
+                return session_id
+        here = (s.id for s in self.listings() if s.cwd == str(self.cwd) and not s.subagent)
+        return next(here, None)
+
+    def listings(self) -> Iterator[Listing]:
+        """Newest first. Each log is opened only when its turn comes."""
+        stamped = []
+        for session_id in self._ids():
+            with suppress(OSError):
+                stamped.append((self._log(session_id).stat().st_mtime, session_id))
+        for updated, session_id in sorted(stamped, reverse=True):
+            listing = Listing(session_id, "", "", updated)
+            with suppress(OSError, StorageError):
+                self._describe(listing)
+            yield listing
+
+    def disk_use(self, session_id: str) -> int:
+        folders = (self.folder / session_id, *self._spill_folders(session_id))
+        return sum(p.stat().st_size for folder in folders for p in folder.rglob("*") if p.is_file())
+
+    def fork(self, wanted: str, before: int | None = None) -> str:
+        """Copy a session, or its first lines up to event `before`, and return the copy's id."""
+        source, copy = self.resolve(wanted), _new_id()
+        events = islice(log.read(self._log(source)), None if before is None else max(1, before - 1))
+        with self._reporting(), replacing(self._log(copy), durable=True) as file:
+            for event in events:
+                if isinstance(event, Header):
+                    event.id, event.parent, event.subagent = copy, source, False
+                file.write(msgspec.json.encode(event) + b"\n")
+            self.share_spills(source, copy)
+        return copy
+
+    def share_spills(self, source: str, copy: str) -> None:
+        """Give `copy` its own links to the spill files of `source`, so either can be deleted."""
+        import shutil
+
+        spills = self._spills(copy)
+        places = [(folder, spills.prepare) for folder in self._spill_folders(source)]
+        places.append((self.folder / source / "spill", lambda: make_private(spills.archive)))
+        for folder, target in places:
+            for path in folder.glob("[!.]*"):
+                try:
+                    os.link(path, target() / path.name)
+                except OSError:
+                    shutil.copy2(path, target() / path.name)
+
+    def delete(self, wanted: str) -> str:
+        """Remove a session with all its content, unless it is open."""
+        import shutil
+
+        session_id = self.resolve(wanted)
+        with self._reporting():
+            lock = log.Writer(self._log(session_id))
+            try:
+                for folder in (*self._spill_folders(session_id), self.folder / session_id):
+                    shutil.rmtree(folder)
+            finally:
+                lock.close()
+        return session_id
+
+    def _open(self, session_id: str, *, writable: bool = True) -> Session:
+        return Session(self._log(session_id), self._spills(session_id), writable=writable)
+
+    def _spills(self, session_id: str) -> Spills:
+        folder = spill_root(self.home, self._spill, self.cwd) / folder_name(session_id)
+        return Spills(folder, self.folder / session_id / "spill", self._spill, self._redactor)
+
+    def _spill_folders(self, session_id: str) -> set[Path]:
+        known = self.folder / session_id / "spill-folders"
+        named = map(Path, os.fsdecode(known.read_bytes()).splitlines()) if known.exists() else ()
+        return {path for path in named if path.name == folder_name(session_id) and path.is_dir()}
+
+    def _describe(self, listing: Listing) -> None:
+        for event in islice(log.read(self._log(listing.id)), 20):
+            if isinstance(event, Header):
+                listing.cwd, listing.parent = event.cwd, event.parent
+                listing.subagent = event.subagent
+            elif isinstance(event, Checkpoint):
+                listing.title = f"(handed off from {listing.parent})"
+            elif isinstance(event, User):
+                listing.title = one_line(event.text, 120)
+                return
+
+    def _ids(self) -> list[str]:
+        return os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208
+
+    def _log(self, session_id: str) -> Path:
+        return self.folder.joinpath(session_id, "log.jsonl")
+
+    @property
+    def _pointer(self) -> Path:
+        return self.home / "latest" / f"{zlib.crc32(bytes(self.cwd)):08x}"
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StorageError(
+                f"Cannot use {error.filename or self.folder}: {error.strerror}. Mend that, or set "
+                "LOWTIDE_HOME to a folder that you can write."
+            ) from error
+
+
+def _new_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
