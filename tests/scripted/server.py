@@ -91,8 +91,9 @@ class Server:
 
     def __exit__(self, *_):
         self.stopping.set()
-        socket.create_connection(self._listener.getsockname()).close()  # wakes `accept`
-        self._acceptor.join()
+        with socket.socket() as waker:  # closing the listener would not end its `accept`
+            waker.connect(self._listener.getsockname())
+            self._acceptor.join()
         self._listener.close()
         for connection in list(self._open):
             with suppress(OSError):

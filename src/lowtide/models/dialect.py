@@ -43,6 +43,7 @@ class Picture(Struct):
 class Dialect(ABC):
     array: ClassVar[str]  # the field that holds the conversation
     draft: ClassVar[type[Draft]]
+    hides_cap: ClassVar[bool] = False  # whether only usage may show that a reply hit its cap
 
     def __init__(self, model: Model) -> None:
         self.model = model

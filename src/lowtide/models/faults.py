@@ -54,7 +54,7 @@ _WINDOWS = (
     r"maximum (?:context|prompt) length (?:is|of) (\d+)",
     r"(?:context size|context length|allowed length|tokens allowed) \(?(\d+)",
     r"(?:configured limit of|token limit:|exceeds the limit of) (\d+)",
-    r"\d > (\d+)",
+    r"\d(?: tokens)? > (\d+)",
     r"input length should be \[1, ?(\d+)",
     r"(?:上下文|最大)长度\D{0,6}(\d{4,})",
 )

@@ -113,6 +113,8 @@ class HttpProvider:
         reply = reader.reply()
         for delta in reader.draft.deltas():
             emit(delta)
+        if self.dialect.hides_cap and reply.usage and reply.usage.output == request.max_tokens:
+            reply.finish = "length"
         reply.first_token = time.monotonic() - started if first_token is None else first_token
         return reply
 
@@ -145,6 +147,8 @@ class HttpProvider:
             account, remedy = f"{self._model.id} needs a key.", f"Set it in {source}."
         elif isinstance(error, Unreachable):
             remedy = "Check baseURL, and that the server is running."
+            if "CERTIFICATE_VERIFY_FAILED" in account:
+                remedy = "If you trust its certificate authority, name its file in SSL_CERT_FILE."
         elif error.fault == "bad_request" and error.status in (*range(200, 400), 404, 405):
             url = self._transport.origin + self._path
             remedy = f"Check baseURL and the model's name: this went to {url}."

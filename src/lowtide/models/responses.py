@@ -84,6 +84,7 @@ class ResponsesDraft(Draft):
 class Responses(Dialect):
     array = "input"
     draft = ResponsesDraft
+    hides_cap = True  # llama.cpp calls a response that it cut off "completed"
 
     def path(self, base: str) -> str:
         return base.removesuffix("/responses") + "/responses"
@@ -122,7 +123,7 @@ class Responses(Dialect):
         layout = ((own and reply.extra) or {}).get("items", [])
         items: list[Json] = []
         if self.deepseek and not layout:
-            items.append(_thought({}, reply.reasoning or ""))
+            items.append(_thought({}, reply.reasoning or " "))  # it refuses "" in this format
         for kind, fields, value in laid_out(reply, layout):
             if kind == "call":
                 call = {"call_id": call_id(value.id), "name": call_name(value)}

@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from urllib.parse import SplitResult, quote, unquote, urlsplit
@@ -34,7 +35,10 @@ class Transport:
         self._idle = idle_seconds
         self._proxy = _proxy_for(self._base)
         self._pool = httpcore2.AsyncConnectionPool(
-            proxy=self._proxy, max_connections=None, keepalive_expiry=_KEEPALIVE_SECONDS
+            ssl_context=_tls() if self._base.scheme == "https" else None,
+            proxy=self._proxy,
+            max_connections=None,
+            keepalive_expiry=_KEEPALIVE_SECONDS,
         )
 
     async def stream(
@@ -84,6 +88,13 @@ def _parse(url: str, setting: str, schemes: tuple[str, ...]) -> SplitResult:
     if not valid or not re.fullmatch(r"[!-~]+", parts.netloc):
         raise UsageError(f"{setting} is not a usable URL. Write it as http(s)://HOST[:PORT]/PATH.")
     return parts
+
+
+def _tls() -> ssl.SSLContext:
+    try:
+        return httpcore2.default_ssl_context()
+    except OSError as error:
+        raise UsageError(f"Cannot load certificates ({error}). Check SSL_CERT_FILE.") from error
 
 
 def _header_value(name: str, value: str) -> str:

@@ -1,0 +1,248 @@
+"""Errors: what they mean, which are tried again, and how they read."""
+
+import socket
+import time
+from email.utils import formatdate
+
+import pytest
+from models.talk import Talk, once
+from scripted import OVERFLOWS, Disconnect, Fail, Raw, Say, Server, Stall, StreamError
+from scripted.formats import as_json, sse
+
+from lowtide.core.errors import ModelError
+from lowtide.core.live import Retrying
+from lowtide.models.faults import refusal
+
+MOST = "This model's maximum context length is"
+
+
+def failure(entry, text="Hello", **options):
+    with pytest.raises(ModelError) as caught:
+        once(entry, text, **options)
+    assert "\n" not in str(caught.value)
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    ("text", "window", "prompt"),
+    [
+        (
+            f"{MOST} 900 tokens. However, you requested 990 tokens (890 in the messages, 100",
+            900,
+            890,
+        ),
+        (
+            f"{MOST} 128,000 tokens. However, your messages resulted in 130512 tokens.",
+            128000,
+            130512,
+        ),
+        (f"{MOST} 900 tokens. However, your prompt contains at least 901 input tokens", 900, None),
+        (
+            f"{MOST} 900 tokens. You requested 99 output tokens and your prompt contains 850",
+            900,
+            850,
+        ),
+        (
+            "Input tokens exceed the configured limit of 90 tokens. Your messages resulted in 99",
+            90,
+            99,
+        ),
+        ("Your input exceeds the context window of this model.", None, None),
+        ("prompt is too long: 208310 tokens > 200000 maximum", 200000, 208310),
+        ("input length and `max_tokens` exceed context limit: 188 + 21 > 200", 200, 188),
+        ("Input length (99 tokens) exceeds the maximum allowed length (90 tokens).", 90, 99),
+        ("The input (99 tokens) is longer than the model's context length (90 tokens).", 90, 99),
+        ("request (3031 tokens) exceeds the available context size (2048 tokens)", 2048, 3031),
+        ("the prompt is longer than the context length currently available", None, None),
+        ("prompt too long; exceeded max context length by 812 tokens", None, None),
+        (f"{MOST} 200 tokens (230 of text input, 4 of tool input, 16 in the output).", 200, 234),
+        ("The input token count exceeds the maximum number of tokens allowed 1048.", 1048, None),
+        ("The input token count (99) exceeds the maximum number of tokens allowed (90).", 90, 99),
+        ("Range of input length should be [1, 1048576]", 1048576, None),
+        ("请求的 token 数超过了模型的最大上下文长度 65536", 65536, None),
+        ("Prompt 超长", None, None),
+    ],
+)
+def test_overflow_is_recognised_with_its_figures(text, window, prompt):
+    shapes = [{"error": {"message": text}}, [{"error": {"message": text}}], {"message": text}]
+    for body in (*map(as_json, shapes), as_json({"error": text}), text.encode()):
+        error = refusal(400, body, {})
+        assert (error.fault, error.window, error.prompt_tokens) == ("overflow", window, prompt)
+
+
+@pytest.mark.parametrize(
+    ("status", "text", "fault"),
+    [
+        (429, "", "rate_limit"),
+        (429, "Too many tokens: reduce the length of the prompt", "rate_limit"),
+        (429, "Rate limit reached on tokens per min. See https://x.test/billing", "rate_limit"),
+        (429, "Quota exceeded for input tokens per minute", "rate_limit"),
+        (400, "Input tokens exceed the rate limit", "rate_limit"),
+        (400, "请求过于频繁", "rate_limit"),
+        (429, "You exceeded your current quota, check your plan and billing details", "quota"),
+        (400, "Input tokens exceed your daily token quota", "quota"),
+        (400, "Your credit balance is too low to access the Anthropic API.", "quota"),
+        (403, "用户额度不足", "quota"),
+        (402, "Insufficient Balance", "quota"),
+        (401, "", "auth"),
+        (400, "API key not valid. Please pass a valid API key.", "auth"),
+        (413, "", "too_large"),
+        (413, "<html><h1>413 Request Entity Too Large</h1></html>", "too_large"),
+        (413, "prompt is too long", "overflow"),
+        (500, "upstream: context_length_exceeded", "overflow"),
+        (500, "context deadline exceeded", "server"),
+        (529, "Overloaded", "server"),
+        (400, "Invalid max_tokens value, the valid range of max_tokens is [1, 9]", "bad_request"),
+        (400, "Invalid 'tools[0].function.name': string too long", "bad_request"),
+    ],
+)
+def test_other_errors_are_told_apart(status, text, fault):
+    assert refusal(status, text.encode(), {}).fault == fault
+
+
+@pytest.mark.parametrize("wording", [None, *OVERFLOWS])
+def test_overflow_is_not_retried(server, dialect, wording):
+    server.overflow = wording
+    error = failure(server.model(dialect), "long " * 30000)
+    assert (error.fault, len(server.requests)) == ("overflow", 1)
+    assert error.window in (None, server.window)
+    assert error.prompt_tokens in (None, server.requests[0].tokens)
+
+
+def test_body_over_the_cap_is_too_large(server):
+    server.max_body = 1000
+    assert failure(server.model(), "x" * 2000).fault == "too_large"
+
+
+def test_answer_whose_usage_exceeds_the_window_is_kept(server, dialect):
+    server.script(Say("Fine.", usage={"input": 99999}))
+    assert once(server.model(dialect)).usage.input == 99999
+
+
+@pytest.mark.parametrize(
+    ("step", "fault"),
+    [
+        (Fail(429), "rate_limit"),
+        (Fail(503, "Busy"), "server"),
+        (Disconnect(), "network"),
+        (Disconnect(cleanly=True), "network"),
+        (StreamError(), "server"),
+        (Raw(b"data: {nonsense\n\n"), "server"),
+        (Raw(b'data: {"cut'), "network"),
+        (Say(" "), "empty"),
+    ],
+)
+def test_passing_faults_are_retried_a_bounded_number_of_times(server, dialect, step, fault):
+    server.script(step, step, "At last.", step, step, step)
+    with Talk(server.model(dialect, maxRetries=2)) as talk:
+        assert talk.step("Hi").text == "At last."
+    assert len(talk.emitted(Retrying)) == 2
+    assert failure(server.model(dialect, maxRetries=2)).fault == fault
+
+
+@pytest.mark.parametrize(
+    ("step", "fault"),
+    [
+        (Fail(402, "Insufficient Balance"), "quota"),
+        (Fail(400, "No such parameter"), "bad_request"),
+        (Fail(429, "", {"Retry-After": "7200"}), "rate_limit"),
+        (StreamError("prompt is too long", "invalid_request_error"), "overflow"),
+        (Raw(b'{"error": {"message": "daily limit reached"}}'), "quota"),
+        (Raw(b"<!doctype html>", "text/html"), "bad_request"),
+    ],
+)
+def test_lasting_faults_are_not_retried(server, dialect, step, fault):
+    server.script(step)
+    assert failure(server.model(dialect)).fault == fault
+
+
+def test_deepseek_out_of_resources_is_a_failure(server):
+    server.script(Say("Half", finish="insufficient_system_resource"))
+    assert once(server.model()).text == "Done."
+
+
+def test_finished_reply_survives_a_lost_connection(server):
+    last = sse({"choices": [{"delta": {"content": "Whole."}, "finish_reason": "stop"}]})
+    server.script(Fail(200, last, {"content-length": len(last) + 9, "connection": "close"}))
+    assert once(server.model()).text == "Whole."
+
+
+def test_retry_after_is_obeyed(server):
+    server.script(Fail(429, "", {"Retry-After": "0.05"}), Fail(429, "", {"retry-after-ms": "20"}))
+    with Talk(server.model()) as talk:
+        talk.step("Hi")
+    assert [signal.seconds for signal in talk.emitted(Retrying)] == [0.05, 0.02]
+    assert server.steps[1].time - server.steps[0].time >= 0.05
+    date = formatdate(time.time() + 100, usegmt=True)
+    assert 90 < refusal(429, b"", {"retry-after": date}).retry_after <= 100
+
+
+def test_summary_is_retried_once_and_never_after_a_stall(server):
+    server.summary = Fail(500)
+    assert failure(server.model(), purpose="compaction").fault == "server"
+    assert len(server.summaries) == 2
+    server.summary = [Stall(), "A summary that a retry would get."]
+    assert failure(server.model(idleTimeoutSeconds=0.1), purpose="compaction").fault == "stalled"
+
+
+def test_stalled_step_is_retried(server):
+    server.script(Stall("Once"))
+    assert once(server.model(idleTimeoutSeconds=0.2)).text == "Done."
+
+
+def test_wrong_or_missing_key_names_where_to_mend_it(server, dialect):
+    server.key = "sk-right-0123456789"
+    wrong = str(failure(server.model(dialect, apiKey="sk-wrong-0123456789")))
+    assert "Check the key in TEST_KEY" in wrong
+    assert "sk-wrong" not in wrong
+    missing = failure(server.model(dialect, apiKey=None))
+    assert str(missing) == "scripted needs a key. Set it in TEST_KEY."
+    assert len(server.requests) == 2
+
+
+@pytest.fixture
+def no_names(monkeypatch):
+    """No name resolves, and no look-up leaves this process."""
+
+    def unknown(*_, **__):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    monkeypatch.setattr(socket, "getaddrinfo", unknown)
+    for scheme in ("http", "https", "all", "no"):
+        monkeypatch.delenv(f"{scheme}_proxy", raising=False)
+        monkeypatch.delenv(f"{scheme.upper()}_PROXY", raising=False)
+
+
+def test_unreachable_server_fails_at_once(server, no_names):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        refused = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        for url, why in ((refused, "connection refused"), ("http://model.invalid", "not known")):
+            with Talk(server.model(baseURL=url)) as talk:
+                assert talk.run(talk.provider.limits()) is None
+                with pytest.raises(ModelError, match=f"Cannot reach scripted at {url} .*{why}"):
+                    talk.step("Hi")
+            assert not talk.signals
+
+
+def test_server_that_restarts_is_waited_for():
+    with Server() as server:
+        talk = Talk(server.model(maxRetries=2))
+        talk.step("Hi")
+    with talk, pytest.raises(ModelError, match="Cannot reach"):
+        talk.step("Again")
+    assert len(talk.emitted(Retrying)) == 2
+
+
+def test_proxy_is_used_unless_the_host_is_exempt(server, no_names, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", server.url.replace("//", "//me:p%40ss@"))
+    entry = server.model(baseURL="http://model.invalid/v1")
+    once(entry)
+    once(server.model())
+    assert [seen.path for seen in server.steps] == [
+        "http://model.invalid/v1/chat/completions",
+        "/v1/chat/completions",
+    ]
+    assert server.steps[0].headers["proxy-authorization"] == "Basic bWU6cEBzcw=="
+    monkeypatch.setenv("NO_PROXY", ".invalid")
+    assert "not known" in str(failure(entry))
