@@ -94,6 +94,7 @@ def test_deepseek_takes_our_requests_and_we_read_its_streams(server, dialect, hi
 
     encoding = talk.provider.dialect
     before = rendered(dialect, body(encoding, talk.items[:2]))
+    assert rendered(dialect, body(encoding, talk.items)).startswith(before + OUTPUT)
     after = rendered(dialect, body(encoding, [*talk.items, *history[1:]], rewritten=99))
     assert after.startswith(before + OUTPUT)
     assert "Earlier:\n\nNever push.\n\n不要删除文件\n\nThe record." in before

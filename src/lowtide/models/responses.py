@@ -74,6 +74,8 @@ class ResponsesDraft(Draft):
         if not done:  # until then, encrypted content may be incomplete
             return
         kept = {name: item[name] for name in _KEPT if item.get(name)}
+        if kind == "reasoning" and item.get("content"):
+            kept["content"] = []  # it goes back in the clear, from the reply's own text
         block.fields = item if kind == "opaque" else kept
         if not block.pieces and kind != "opaque":
             parts = item.get("content") or item.get("summary") or ()
@@ -163,6 +165,6 @@ def _message(fields: Json, text: str) -> Json:
 
 def _thought(fields: Json, text: str) -> Json:
     item = {"type": "reasoning", "summary": [], **fields}
-    if "encrypted_content" in fields:
+    if "encrypted_content" in fields and "content" not in fields:
         return item
     return item | {"content": [{"type": "reasoning_text", "text": text}]}
