@@ -1,0 +1,1 @@
+"""Measuring sessions, ours and other harnesses': stats, doctor and replay. No model is called."""

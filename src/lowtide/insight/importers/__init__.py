@@ -1,0 +1,150 @@
+"""Reading a log of any known format as a stream of our own events."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from io import BufferedReader
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from lowtide.core.errors import StorageError, UsageError
+from lowtide.core.events import Logged, Route
+from lowtide.core.text import clean
+from lowtide.insight.importers.base import Importer
+from lowtide.insight.importers.claude import ClaudeCode
+from lowtide.insight.importers.codex import Codex
+from lowtide.insight.importers.dsh import Dsh
+from lowtide.insight.importers.fields import Record
+from lowtide.insight.importers.messages import Messages
+from lowtide.insight.importers.pi import Pi
+from lowtide.store import log
+
+IMPORTERS: tuple[type[Importer], ...] = (Dsh, Codex, ClaudeCode, Pi, Messages)
+DAMAGED = "(damaged)"
+
+_TELLING_LINES = 200  # a format must show itself within these
+_BOM, _ZSTD = b"\xef\xbb\xbf", b"\x28\xb5\x2f\xfd"
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+_ours: Callable[[bytes], Logged] = msgspec.json.Decoder(Logged).decode
+
+
+class _Wrapped(msgspec.Struct):
+    messages: list[msgspec.Raw]
+
+
+class Log:
+    """A log file, opened for reading only. `assumed` prices a model that nothing else does."""
+
+    def __init__(self, path: Path, assumed: Route | None = None) -> None:
+        self.path, self.assumed = path, assumed
+        self.skipped: Counter[str] = Counter()  # whole once `events` is exhausted
+
+    def events(self, progress: Callable[[int], object] = int) -> Iterator[Logged]:
+        """`progress` is told now and then how many more bytes of the file have been read."""
+        try:
+            with self.path.open("rb", buffering=1 << 20) as file:
+                yield from self._convert(self._watched(file, progress))
+        except OSError as error:
+            raise StorageError(f"Cannot read {self.path}: {error.strerror}.") from None
+
+    def _watched(self, file: BufferedReader, progress: Callable[[int], object]) -> Iterator[bytes]:
+        told = 0
+        for number, line in enumerate(self._lines(file)):
+            if not number % 64 and file.seekable():
+                progress(file.tell() - told)
+                told = file.tell()
+            if not line.isspace():
+                yield line
+
+    def _lines(self, file: BufferedReader) -> Iterator[bytes]:
+        if file.peek(4).startswith(_ZSTD):
+            return self._unpacked(file)
+        if file.peek(3).startswith(_BOM):
+            file.read(3)
+        start = file.peek(1).lstrip()[:64]
+        opening = start.partition(b"\n")[0].rstrip()
+        if start.startswith((b"[", b'{"messages"')) or opening == b"{":
+            return _listed(file.read())
+        return file
+
+    def _unpacked(self, file: BufferedReader) -> Iterator[bytes]:
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+
+        try:
+            with suppress(EOFError), zstd.open(file) as unpacked:  # the last frame may be torn
+                yield from unpacked
+        except zstd.ZstdError:
+            self.skipped[DAMAGED] += 1
+
+    def _convert(self, lines: Iterator[bytes]) -> Iterator[Logged]:
+        head: list[bytes] = []
+        for line in islice(lines, _TELLING_LINES):
+            head.append(line)
+            if not (record := _record(line)):
+                continue
+            if isinstance(record.get("messages"), list) and "type" not in record:
+                return self._convert(chain.from_iterable(map(_listed, chain([line], lines))))
+            if record.get("type") == "session" and record.keys() >= {"seq", "version"}:
+                return chain([log.parse(self.path, 0, line)], self._own(lines))
+            if kind := next((kind for kind in IMPORTERS if kind.recognises(record)), None):
+                return self._foreign(kind(self.path.stem, self.assumed), chain(head, lines))
+        raise UsageError(
+            f"{self.path} is {'in no known format' if head else 'empty'}. Give a log of lowtide, "
+            "DSH, Claude Code, Codex or pi, or OpenAI-style messages as JSON or JSONL, in UTF-8."
+        )
+
+    def _own(self, lines: Iterator[bytes]) -> Iterator[Logged]:
+        for line in lines:
+            try:
+                yield _ours(line)
+            except _MALFORMED:
+                self._pass_over(line, _record(line))
+
+    def _foreign(self, importer: Importer, lines: Iterator[bytes]) -> Iterator[Logged]:
+        importer.skipped = self.skipped
+        for importer.origin, line in enumerate(lines):
+            if (record := _record(line)) is None:
+                self._pass_over(line, None)
+                continue
+            try:
+                importer.take(record)
+            except _MALFORMED:
+                self.skipped[DAMAGED] += 1
+            yield from importer.ready
+            importer.ready.clear()
+        importer.finish()
+        yield from importer.ready
+
+    def _pass_over(self, line: bytes, record: Record | None) -> None:
+        if record or line.endswith(b"\n"):  # otherwise it is torn, or still being written
+            self.skipped[str((record or {}).get("type", DAMAGED))] += 1
+
+
+def _listed(document: bytes) -> Iterator[bytes]:
+    """Each message of a JSON list, bare or under `messages`; or else each line."""
+    try:
+        held: Any = msgspec.json.decode(document, type=list[msgspec.Raw] | _Wrapped)
+    except _MALFORMED:
+        return iter(document.splitlines(keepends=True))
+    return map(bytes, held.messages if isinstance(held, _Wrapped) else held)
+
+
+def _record(line: bytes) -> Record | None:
+    try:
+        try:
+            record = msgspec.json.decode(line)
+        except ValueError:
+            # JavaScript cuts strings through the middle of an emoji, which msgspec refuses.
+            lenient = json.loads(line.decode(errors="replace"))
+            record = msgspec.json.decode(clean(json.dumps(lenient, ensure_ascii=False)))
+    except _MALFORMED:
+        return None
+    return record if isinstance(record, dict) else None
