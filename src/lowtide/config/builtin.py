@@ -24,6 +24,13 @@ BUILTINS = {
     "command-compact": Builtin(f"{_CONTEXT}:CompactCommand", ("dsh-command-compact",)),
     "context-planner": Builtin(f"{_CONTEXT}:Planner"),
     "ui-stats": Builtin("lowtide.config.sections:StatsView", ("dsh-experimental-client-ui-stats",)),
+    "tool-bash": Builtin("lowtide.tools.bash", ("dsh-tool-bash",)),
+    "tool-read": Builtin("lowtide.tools.read"),
+    "tool-write": Builtin("lowtide.tools.write"),
+    "tool-edit": Builtin("lowtide.tools.edit"),
+    "tool-glob": Builtin("lowtide.tools.glob"),
+    "tool-grep": Builtin("lowtide.tools.grep"),
+    "tool-recall": Builtin("lowtide.tools.recall"),
     "mcp": Builtin("lowtide.tools.mcp", enabled=False),
 }
 
