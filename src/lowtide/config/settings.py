@@ -98,6 +98,11 @@ class Settings:
             raise UsageError(listed.problem)
         return listed.model
 
+    def usable(self) -> list[str]:
+        """The ids of the listed models, and of the known ones whose key is set."""
+        keyed = (name for name, facts in KNOWN.items() if self.environment.get(facts.key_variable))
+        return [*dict.fromkeys([*self.listed, *keyed])]
+
     def context(self, model: Model | None = None) -> ContextSettings:
         compaction = self.section(Compaction)
         if compaction and model:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeVar
 
+from lowtide.context.markers import escaped
 from lowtide.context.view import View
 from lowtide.core.events import Logged, Note
 from lowtide.core.live import Emit, Live
@@ -50,7 +51,7 @@ class Journal(ABC):
 
     def note(self, text: str, key: str | None = None, *, shown: bool = True) -> None:
         """Tell the model something without touching the cached prefix. See `Note`."""
-        text = clean(f"<harness>\n{text}\n</harness>") if text else ""
+        text = clean(f"<harness>\n{escaped(text)}\n</harness>") if text else ""
         held = self.view.notes.get(key) if key else None
         if text != (held.text if held else ""):
             self.append(Note(text, message_tokens(text), key, shown))

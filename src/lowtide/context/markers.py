@@ -11,6 +11,12 @@ _ANY = re.compile(
     rf"{re.escape(PRUNED)}|{re.escape(Redactor.MASK)}|{STORED_AT}\S*[/:]"
     r"|\[[^\[\]\n]{0,200}recall\(id=\d+\)[^\[\]\n]{0,100}\]"
 )
+_OWN_TAG = re.compile(r"(?i)<(?=\s*/?\s*(?:checkpoint|user-said|user-pinned|record|harness)\b)")
+
+
+def escaped(text: str) -> str:
+    """`text` unable to open or close a tag of ours, so that it cannot pose as the user."""
+    return _OWN_TAG.sub("&lt;", text)
 
 
 def pointer(what: str, seq: int) -> str:

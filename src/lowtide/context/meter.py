@@ -6,6 +6,7 @@ from msgspec import Struct
 # overhead on a tiny first request is not mistaken for dense text.
 _PRIOR = 2_000
 _SCALES = (0.5, 4.0)
+_LEAST_CREDIBLE = 0.35  # no tokenizer is this far below the estimate
 _TELLING_GROWTH = 200
 
 
@@ -18,6 +19,7 @@ class Meter(Struct):
     reported: int = 0  # the prompt that growth is measured from
     grown: int = 0  # what the provider must have counted since then, if it read everything
     stalls: int = 0  # times in a row that the context grew and the reported prompt did not
+    rose: bool = False  # whether the reported prompt has ever followed the context up
 
     def count(self, size: int) -> int:
         counted, at = self.anchor or (0, 0)
@@ -26,11 +28,12 @@ class Meter(Struct):
     def observe(self, prompt: int, size: int) -> None:
         """Take the provider's word that a context of this `size` is `prompt` tokens."""
         if not self.reported or self.grown >= _TELLING_GROWTH:
-            stalled = self.reported and prompt - self.reported < self.grown / 4
+            stalled = self.reported > 0 and prompt - self.reported < self.grown / 4
             self.stalls = self.stalls + 1 if stalled else 0
             self.reported, self.grown = prompt, 0
+            self.rose |= not stalled and prompt > self.largest > 0
         self.largest = max(self.largest, prompt)
-        if not self.truncating:
+        if not self.stalls and prompt > size * _LEAST_CREDIBLE:
             self.correct(prompt, size)
 
     def correct(self, prompt: int, size: int) -> None:

@@ -1,16 +1,14 @@
 """The stages that shorten results in place and call no model. Each only proposes."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 from lowtide.context import markers
 from lowtide.context.intake import level
 from lowtide.context.settings import Micro, Pruner
 from lowtide.context.view import View
 from lowtide.core import tokens
-from lowtide.core.events import Edit, Reply, Result, Rewrite
-
-Stage = Literal["micro", "prune", "squeeze", "media"]
+from lowtide.core.events import Edit, Reply, Result, Rewrite, Stage
+from lowtide.core.text import clean
 
 
 def clear(view: View, settings: Micro) -> Rewrite:
@@ -58,6 +56,14 @@ def offload(view: View, keep: int) -> Rewrite:
             paths = ", ".join(image.path for image in result.images)
             changes.append((result, f"{result.text}\n[image no longer shown; stored at {paths}]"))
     return _rewrite("media", changes)
+
+
+def replace(view: View, texts: dict[int, str]) -> Rewrite:
+    """What a plugin's policy asked for, with a pointer to each original."""
+    named = (result for result in _results(view) if result.seq in texts)
+    return _rewrite(
+        "policy", [(r, f"{clean(texts[r.seq])}\n{_pointer(r, 'shortened')}") for r in named]
+    )
 
 
 def _rewrite(stage: Stage, changes: list[tuple[Result, str]]) -> Rewrite:

@@ -68,6 +68,7 @@ class View(Struct):
     carried: int = 0  # the sum of those steps' prompts
     misses: int = 0  # steps in a row with no cache hit reported
     answered: float = 0.0  # when the model last replied
+    summary_output: int | None = None  # what the latest summary took, thinking included
 
     in_turn: bool = False
     pins: list[str] = []
@@ -111,6 +112,8 @@ class View(Struct):
                 self._replace([*event.items, *self.items[event.replaces :]])
             case Attempt():
                 self.totals.add(event)
+                if event.purpose == "summary" and event.usage and not event.error:
+                    self.summary_output = event.usage.output
             case Header():
                 self.header = event
             case Envelope():

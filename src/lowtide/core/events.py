@@ -154,10 +154,13 @@ class Edit(Part):
     tokens: int
 
 
+Stage = Literal["micro", "prune", "squeeze", "media", "policy"]
+
+
 class Rewrite(Event, tag="compaction/prune"):
     """Results made shorter in place, without a model."""
 
-    stage: Literal["micro", "prune", "squeeze", "media"]
+    stage: Stage
     edits: list[Edit]
     freed: int
 
@@ -196,6 +199,7 @@ class Ledger(Part):
     failures: dict[str, str] = {}  # command -> how it ended
     spills: list[str] = []
     excerpts: list[Excerpt] = []
+    last_said: str = ""  # the model's last message, which the user's next one may answer
 
 
 FoldReason = Literal["pressure", "overflow", "manual", "planned", "edited", "handoff"]

@@ -44,5 +44,11 @@ class Notice(Signal, tag="notice"):
     warning: bool = False
 
 
-Live = Logged | Delta | Retrying | ToolStarted | Compacting | Notice
+class Switched(Signal, tag="switched"):
+    """The agent has left its session for this one."""
+
+    session: str
+
+
+Live = Logged | Delta | Retrying | ToolStarted | Compacting | Notice | Switched
 Emit = Callable[[Live], None]

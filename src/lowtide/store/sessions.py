@@ -13,7 +13,7 @@ import msgspec
 
 from lowtide.config.sections import SpillLocal
 from lowtide.core.errors import StorageError, UsageError
-from lowtide.core.events import LOG_VERSION, Checkpoint, Header, User
+from lowtide.core.events import LOG_VERSION, Header, User
 from lowtide.core.text import Redactor, one_line
 from lowtide.store import log
 from lowtide.store.files import make_private, replacing
@@ -82,8 +82,11 @@ class Sessions:
             session_id, _, cwd = os.fsdecode(self._pointer.read_bytes()).partition("\n")
             if cwd == str(self.cwd) and self._log(session_id).is_file():
                 return session_id
-        here = (s.id for s in self.listings() if s.cwd == str(self.cwd) and not s.subagent)
-        return next(here, None)
+        return next((listing.id for listing in self.here()), None)
+
+    def here(self) -> Iterator[Listing]:
+        """This folder's sessions, newest first."""
+        return (s for s in self.listings() if s.cwd == str(self.cwd) and not s.subagent)
 
     def listings(self) -> Iterator[Listing]:
         """Newest first. Each log is opened only when its turn comes."""
@@ -110,10 +113,10 @@ class Sessions:
                 if isinstance(event, Header):
                     event.id, event.parent, event.subagent = copy, source, False
                 file.write(msgspec.json.encode(event) + b"\n")
-            self.share_spills(source, copy)
+            self._share_spills(source, copy)
         return copy
 
-    def share_spills(self, source: str, copy: str) -> None:
+    def _share_spills(self, source: str, copy: str) -> None:
         """Give `copy` its own links to the spill files of `source`, so either can be deleted."""
         import shutil
 
@@ -158,8 +161,6 @@ class Sessions:
             if isinstance(event, Header):
                 listing.cwd, listing.parent = event.cwd, event.parent
                 listing.subagent = event.subagent
-            elif isinstance(event, Checkpoint):
-                listing.title = f"(handed off from {listing.parent})"
             elif isinstance(event, User):
                 listing.title = one_line(event.text, 120)
                 return

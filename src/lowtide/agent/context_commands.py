@@ -1,0 +1,131 @@
+"""The slash commands that show or change the context."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from lowtide.agent.narration import narrate
+from lowtide.config.sections import StatsView
+from lowtide.context import recall
+from lowtide.context.compactor import NothingToFold
+from lowtide.context.settings import CompactCommand, Compaction
+from lowtide.core.errors import UsageError
+from lowtide.plugins import Command
+
+if TYPE_CHECKING:
+    from lowtide.agent.agent import Agent
+
+_RECALL_TOKENS = 4_000
+
+
+def commands(agent: "Agent") -> list[Command]:
+    own, settings = _Commands(agent), agent.settings
+    listed = [
+        Command("context", "Show what fills the context, and what happens next", own.context),
+        Command(
+            "checkpoint",
+            "Show the checkpoint, or replace its summary",
+            own.checkpoint,
+            "[edit TEXT]",
+        ),
+        Command("undo-compact", "Put back what the last compaction folded", own.undo, idle=True),
+        Command("clear-results", "Clear old results of the clearable tools", own.clear, idle=True),
+        Command("pin", "Keep a rule in view through every compaction", own.pin, "TEXT"),
+        Command("pins", "List the pins", own.pins),
+        Command("unpin", "Remove a pin", own.unpin, "NUMBER|all"),
+        Command(
+            "recall", "Search the whole session, or fetch by id", own.recall, "[TEXT|ID [OFFSET]]"
+        ),
+    ]
+    if settings.section(StatsView):
+        listed.insert(1, Command("stats", "Show tokens, cache hits, time and cost", own.stats))
+    if settings.section(Compaction) and settings.section(CompactCommand):
+        compact = Command("compact", "Fold old history now", own.compact, "[FOCUS]", idle=True)
+        listed.insert(0, compact)
+    return listed
+
+
+class _Commands:
+    def __init__(self, agent: "Agent") -> None:
+        self._agent = agent
+
+    async def compact(self, focus: str) -> str:
+        try:
+            return narrate(await self._agent.engine.compact(focus)) or ""
+        except NothingToFold as reason:
+            return str(reason)
+
+    async def context(self, _: str) -> str:
+        engine = self._agent.engine
+        view, budget = engine.view, engine.budget
+        lines = [f"{view.count:,} tokens; trigger {budget.trigger:,}; window {budget.window:,}"]
+        for kind, size in view.composition().items():
+            share = size / max(1, view.count)
+            lines.append(f"  {kind:<22}{size:>9,} {share:>5.0%} {'█' * round(share * 30)}".rstrip())
+        if plan := engine.plan():
+            verdict = "folds before the next request" if plan.due else "is waiting"
+            lines.append(f"The planner {verdict}: {plan.explain()}.")
+        if (pause := view.breaker.until - engine.journal.clock()) > 0:
+            failures = view.breaker.failures
+            lines.append(f"Summaries are paused for {pause:.0f} s after {failures} failures.")
+        return "\n".join(lines)
+
+    async def stats(self, _: str) -> str:
+        from lowtide.insight.terminal import stats_text
+
+        return await asyncio.to_thread(stats_text, self._agent.session.events())
+
+    async def checkpoint(self, argument: str) -> str:
+        agent, (verb, *text) = self._agent, argument.split(None, 1) or [""]
+        if verb:
+            if verb != "edit" or not text:
+                raise UsageError("Write /checkpoint edit TEXT to replace the summary with TEXT.")
+            agent.require_idle("/checkpoint edit")
+            agent.engine.compactor.edit(text[0], agent.engine.budget)
+            return "The checkpoint has your summary now. /undo-compact brings back the old one."
+        if (checkpoint := agent.engine.view.checkpoint) is None:
+            return "There is no checkpoint: the model sees the whole conversation."
+        return (
+            f"{recall.text_of(checkpoint)}\n\n"
+            f"This stands for events up to {checkpoint.through}. Dropped from view: their replies "
+            f"and results, and {checkpoint.ledger.left_out} of your messages. /recall finds any of "
+            "them; /checkpoint edit TEXT replaces the summary."
+        )
+
+    async def undo(self, _: str) -> str:
+        engine = self._agent.engine
+        restored = len(engine.compactor.undo(engine.budget).items)
+        over = engine.view.count >= engine.budget.trigger
+        warning = " That is over the trigger, so it will be compacted again." if over else ""
+        return f"Put back {restored} messages: {engine.view.count:,} tokens now.{warning}"
+
+    async def clear(self, _: str) -> str:
+        freed = self._agent.engine.clear_session()
+        return f"Cleared old results: {freed:,} tokens freed." if freed else "Nothing to clear."
+
+    async def pin(self, text: str) -> str:
+        if not text:
+            raise UsageError("Say what to pin: /pin TEXT.")
+        self._agent.engine.pin(text)
+        return f"Pinned as number {len(self._agent.engine.view.pins)}."
+
+    async def pins(self, _: str) -> str:
+        pins = enumerate(self._agent.engine.view.pins, 1)
+        return "\n".join(f"{n}. {pin}" for n, pin in pins) or "No pins. /pin TEXT adds one."
+
+    async def unpin(self, which: str) -> str:
+        pins = self._agent.engine.view.pins
+        everything = which == "all" or (not which and len(pins) == 1)
+        gone = [pin for n, pin in enumerate(pins, 1) if everything or which in (str(n), pin)]
+        if not gone:
+            raise UsageError("No such pin. /pins lists their numbers.")
+        self._agent.engine.unpin(gone)
+        return "\n".join(f"Unpinned: {pin}" for pin in gone)
+
+    async def recall(self, argument: str) -> str:
+        words, asked = argument.split(), recall.Recall(argument)
+        session = self._agent.session
+        if 0 < len(words) <= 2 and all(word.isdecimal() and len(word) < 13 for word in words):
+            event = session.find(int(words[0]))
+            if event and recall.text_of(event) is not None:
+                asked = recall.Recall("", *map(int, words))
+        return await asyncio.to_thread(recall.recall, session, asked, _RECALL_TOKENS)

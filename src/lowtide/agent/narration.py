@@ -1,0 +1,42 @@
+"""One quiet line for each thing that the harness does, in the same words in every interface."""
+
+from lowtide.core.events import Checkpoint, Result, Rewrite, User
+from lowtide.core.live import Live, Notice, Retrying
+
+_STAGES = {
+    "micro": "Cleared {} old",
+    "prune": "Pruned {} long",
+    "squeeze": "To fit the window, cut {} large",
+    "media": "Took the images out of {}",
+    "policy": "A plugin shortened {}",
+}
+_FOLDS = {
+    "pressure": "Compacted at the trigger",
+    "overflow": "Compacted after an overflow",
+    "manual": "Compacted",
+    "planned": "Folded early, to save cost",
+    "edited": "Edited the checkpoint",
+    "handoff": "Folded for the handoff",
+}
+
+
+def narrate(event: Live) -> str | None:
+    match event:
+        case Result(spill=spill) | User(spill=spill) if spill:
+            what = f"a {event.tool} result" if isinstance(event, Result) else "the prompt"
+            return (
+                f"Spilled {what}: {spill.tokens:,} → {event.tokens:,} tokens; all of it is stored"
+            )
+        case Rewrite():
+            results = "result" if len(event.edits) == 1 else "results"
+            done = _STAGES[event.stage].format(len(event.edits))
+            return f"{done} {results}: {event.freed:,} tokens freed"
+        case Checkpoint():
+            after = max(0, event.before - event.freed)
+            bare = ", with no new summary" if event.method == "ledger" else ""
+            return f"{_FOLDS[event.reason]}: {event.before:,} → {after:,} tokens{bare}"
+        case Retrying():
+            return f"{event.error.rstrip('.')}. Trying again in {event.seconds:.0f} s"
+        case Notice():
+            return event.text
+    return None

@@ -1,0 +1,70 @@
+"""The root command: it finds the subcommand, and turns failures into one line and a status."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from lowtide.core.errors import LowtideError
+from lowtide.core.text import inert
+
+_COMMANDS = (
+    *("chat", "run", "demo", "web", "stats", "doctor", "replay"),
+    *("sessions", "config", "plugin", "acp", "completion"),
+)
+INTERRUPTED = 130
+
+
+class _Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"lowtide.cli.{cmd_name}").command
+        command.name = cmd_name
+        return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        named = args and args[0] in (*_COMMANDS, "-h", "--help", "--version")
+        if not named and not ctx.resilient_parsing:
+            _refuse_misspelling(args)
+            args = ["chat", *args]
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except LowtideError as error:
+            complain(str(error))
+            ctx.exit(error.exit_code)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+        except BrokenPipeError:  # the reader, `head` say, has had enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(1)
+
+
+@click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="lowtide")
+def cli() -> None:
+    """A coding agent for long sessions. With no command, `lowtide [PROMPT]` is `lowtide chat`."""
+
+
+def complain(message: str) -> None:
+    click.echo(f"lowtide: {inert(message)}", err=True)
+
+
+def _refuse_misspelling(args: list[str]) -> None:
+    """A mistyped command would otherwise be sent to a model as a prompt."""
+    if args and " " not in args[0]:
+        from difflib import get_close_matches
+
+        if close := get_close_matches(args[0], _COMMANDS, n=1, cutoff=0.75):
+            raise click.UsageError(
+                f"There is no command `{args[0]}`. Did you mean `{close[0]}`? "
+                "For a prompt, write `lowtide chat PROMPT`."
+            )

@@ -1,0 +1,58 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+profile_option = click.option("--profile", metavar="NAME", help="Use HOME/profiles/NAME.yml too.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+# The parameters are `profile`, `patches` and `model`.
+settings_options = _together(
+    profile_option,
+    click.option(
+        "--patch",
+        "patches",
+        multiple=True,
+        type=click.Path(),
+        metavar="FILE",
+        help="One more settings file. Repeatable; later wins.",
+    ),
+    click.option("--model", metavar="ID", help="A listed or known model."),
+)
+
+# Each parameter is the field of `agent.options.Options` that has its name.
+agent_options = _together(
+    settings_options,
+    click.option("--continue", "resume", is_flag=True, help="Resume this folder's latest session."),
+    click.option("--session", metavar="ID", help="Resume this session."),
+    click.option(
+        "--permission-mode",
+        type=click.Choice(["read-only", "workspace-write", "full-access"]),
+        default="workspace-write",
+        show_default=True,
+        help="What tools may do without asking.",
+    ),
+    click.option(
+        "--max-steps", type=click.IntRange(1), metavar="N", help="Stop a turn after N steps."
+    ),
+    click.option(
+        "--max-cost",
+        type=click.FloatRange(0, min_open=True),
+        metavar="USD",
+        help="Stop a turn that has cost this much.",
+    ),
+)

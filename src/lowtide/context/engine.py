@@ -1,0 +1,295 @@
+"""The engine: it keeps one conversation within its budget. Every interface drives this class.
+
+engine.intake().prompt(text)
+reply = await engine.step(complete)     # or: prepare, then record or recover
+engine.intake(len(reply.calls)).result(call, output, limit)
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec import structs
+from msgspec.json import encode
+
+from lowtide.context import planner, refusals, rewrites
+from lowtide.context.budget import budget_for
+from lowtide.context.compactor import Compactor, NotFolded
+from lowtide.context.extension import Fold, Policy, Replace, Summarizer
+from lowtide.context.intake import Intake, Output
+from lowtide.context.journal import Journal
+from lowtide.context.relief import Relief
+from lowtide.context.settings import Compaction, ContextSettings
+from lowtide.context.summary import Complete, Writer
+from lowtide.context.words import pinned
+from lowtide.core.errors import ContextFull, ModelError, UsageError
+from lowtide.core.events import (
+    Attempt,
+    Checkpoint,
+    Envelope,
+    Item,
+    Limit,
+    Note,
+    Pins,
+    Reply,
+    Result,
+    Route,
+    ToolSpec,
+    Undo,
+)
+from lowtide.core.live import Notice
+from lowtide.core.request import Request
+from lowtide.core.text import clean
+from lowtide.core.tokens import estimate, message_tokens
+
+_MEDIA_BYTES = 15_000_000  # 20 MB as base64, which is the lowest cap among the hosted APIs
+_UNKNOWN_OUTCOME = (
+    "Interrupted: this call may not have run, or only in part. Check before you repeat it."
+)
+
+
+class Engine:
+    """`route` must have its window and output limit. With no `writer`, folds have no summary."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        settings: ContextSettings,
+        route: Route,
+        writer: Writer | Summarizer | None,
+        policies: Sequence[Policy] = (),
+    ) -> None:
+        self.journal, self.view, self.settings = journal, journal.view, settings
+        self._route, self._policies = route, list(policies)
+        self._compaction = settings.compaction or Compaction()
+        writer = None if self._compaction.summarizer == "none" else writer
+        separate = isinstance(writer, Writer) and writer.budget
+        self._writer_prices = writer.prices if isinstance(writer, Writer) and separate else None
+        self.compactor = Compactor(journal, settings, writer)
+        self._relief = Relief(journal, settings, self.compactor)
+        self._media_limit = _MEDIA_BYTES
+        self._refusals = 0
+        self._guess: int | None = None  # a window that counts as learnt once a request passes
+        self._before_doubt: list[Item] | None = None
+        self._warned = False
+        self._rebudget()
+        route = structs.replace(route, trigger=self.budget.trigger)
+        if not self.view.route or structs.replace(self.view.route, seq=0, time=0.0) != route:
+            journal.append(route)
+
+    def begin(self, system: str, tools: list[ToolSpec]) -> None:
+        """Fix the system prompt and the tools for the whole session."""
+        size = sum(
+            estimate(encode([t.name, t.description, t.parameters]).decode()) + 16 for t in tools
+        )
+        self.journal.append(Envelope(clean(system), tools, message_tokens(system), size))
+
+    def intake(self, calls: int = 0) -> Intake:
+        self._before_doubt = None  # putting that back would lose what is now admitted
+        return Intake(self.journal, self.budget, calls=calls, tidies=bool(self.settings.planner))
+
+    def close_open_calls(self, text: str = _UNKNOWN_OUTCOME) -> None:
+        """Give each call that lacks a result one that says so, which keeps history valid."""
+        intake = self.intake(len(calls := self.view.open_calls()))
+        for call in calls:
+            intake.result(call, Output(text, error=True), intake.limit)
+
+    async def step(self, complete: Complete) -> Reply:
+        """Make one request, shrinking the context and trying again if it is refused as too big."""
+        while True:
+            request, started = await self.prepare(), self.journal.clock()
+            try:
+                reply = await complete(request, self.journal.emit)
+            except ModelError as error:
+                seconds = round(self.journal.clock() - started, 3)
+                self.journal.append(
+                    Attempt("step", self._route.model, None, None, seconds, str(error))
+                )
+                await self.recover(error)
+                continue
+            reply.seconds = round(self.journal.clock() - started, 3)
+            if refusals.ran_out_of_window(reply, self.view, request.max_tokens):
+                with suppress(ModelError):  # if nothing can be freed, the stub is all there is
+                    await self.recover(full := ModelError("No room was left to reply.", "overflow"))
+                    paid = (reply.usage, self._cost(reply), reply.seconds)
+                    self.journal.append(Attempt("step", self._route.model, *paid, str(full)))
+                    continue
+            return self.record(reply)
+
+    async def prepare(self) -> Request:
+        """Check pressure, and return a request that fits."""
+        view, budget, relief = self.view, self.budget, self._relief
+        if min(view.envelope.tokens, view.scaled(view.envelope.tokens)) > budget.limit:
+            raise self._full("The system prompt and the tools leave no room for a conversation")
+        if view.media > self._media_limit:
+            relief.commit(rewrites.offload(view, self._media_limit // 2))
+        why = f"{view.count:,} tokens reached the trigger of {budget.trigger:,}"
+        pressure = Fold(budget.retain, why, "pressure")
+        if view.count > budget.limit:
+            await relief.by_force(pressure, budget.limit, budget)
+        elif view.count >= budget.trigger and relief.automatic:
+            await relief.under_pressure(pressure, budget.trigger, budget)
+        else:
+            relief.clear_if_due(budget)
+            await self._consult()
+        if relief.automatic and budget.room(min(view.count, view.size)) < 64:
+            raise self._full("Nothing more can be folded, and the request still does not fit")
+        session = view.header.id if view.header else ""
+        max_tokens = budget.output_for(view.count)
+        return Request(
+            view.envelope, tuple(view.items), max_tokens, "step", session, view.rewritten
+        )
+
+    def record(self, reply: Reply) -> Reply:
+        """Log the model's answer to the last request."""
+        view = self.view
+        self._name_calls(reply)
+        written = (call.name + call.arguments for call in reply.calls)
+        reply.tokens = message_tokens(reply.text, reply.reasoning or "", *written)
+        if reply.extra and reply.usage:  # it may hold reasoning that is counted but not shown
+            reply.tokens = max(reply.tokens, view.unscaled(reply.usage.output))
+        reply.model, reply.cost = self._route.model, self._cost(reply)
+        reply = self.journal.append(reply)
+        if window := self._guess or refusals.truncated_at(view, self.budget):
+            how = "refused a larger request" if self._guess else "drops input without saying so"
+            self._learn(window, how)
+        elif view.meter.truncating and not self._warned:
+            self._warned = True
+            text = "The server's token counts do not follow the context. It may be dropping input."
+            self.journal.emit(Notice(text, warning=True))
+        self._refusals, self._guess, self._before_doubt = 0, None, None
+        return reply
+
+    async def recover(self, error: ModelError) -> None:
+        """Return if the next request will be smaller than the one refused. Else raise `error`."""
+        view, retries = self.view, self._compaction.max_overflow_retries
+        doubtful = refusals.may_be_overflow(error, view) and self._relief.automatic
+        if error.fault in ("overflow", "too_large") or doubtful:
+            if doubtful and self._before_doubt is None:
+                self._before_doubt = list(view.items)
+            self._refusals += 1
+            if self._refusals <= (4 if retries is None else retries) and await self._shrink(error):
+                return
+        if self._before_doubt is not None and self._before_doubt != view.items:
+            self.journal.append(Undo(len(view.items), self._before_doubt))
+        self._refusals, self._guess, self._before_doubt = 0, None, None
+        self._rebudget()
+        if error.fault == "overflow" and not self._relief.automatic:
+            raise ModelError(f"{error} Automatic compaction is off: run /compact.", "overflow")
+        raise error
+
+    async def compact(self, focus: str = "") -> Checkpoint:
+        keep = min(self.budget.retain, self.view.count // 4)
+        return await self.compactor.fold(Fold(keep, "asked for", "manual", focus), self.budget)
+
+    async def hand_off(self, focus: str = "") -> Checkpoint:
+        """Fold the whole conversation."""
+        fold = Fold(0, "asked for", "handoff", focus)
+        return await self.compactor.fold(fold, self.budget, everything=True)
+
+    def clear_session(self) -> int:
+        """Run micro-compaction now, and return the tokens freed."""
+        if not (self.settings.micro and self.settings.micro.clearable_tools):
+            raise UsageError(
+                "No tool's results may be cleared. Set compaction-micro's clearableTools."
+            )
+        rewrite = rewrites.clear(self.view, self.settings.micro)
+        self._relief.commit(rewrite)
+        return rewrite.freed
+
+    def pin(self, text: str) -> None:
+        """Tell the model a rule now, and again in every checkpoint."""
+        pins, most = [*self.view.pins, clean(text)], self.budget.trigger // 8
+        if (size := estimate("\n".join(pins))) > most:
+            raise UsageError(f"Pins would take {size:,} tokens, and {most:,} fit. /unpin some.")
+        self.journal.append(Pins(pins))
+        self.journal.append(Note(block := pinned(pins[-1]), message_tokens(block)))
+
+    def unpin(self, gone: list[str]) -> None:
+        self.journal.append(Pins([pin for pin in self.view.pins if pin not in gone]))
+        self.journal.note("\n".join(["The user has withdrawn these pinned rules:", *gone]))
+
+    def plan(self) -> planner.Plan | None:
+        """The planner's arithmetic as it stands, if the planner is on."""
+        if self.settings.planner is None or not self._relief.automatic:
+            return None
+        return planner.plan(
+            self.view, self.settings.planner, self.journal.clock(), self._writer_prices
+        )
+
+    async def _consult(self) -> None:
+        """Act on the first proposal of the plugins' policies, or else on the planner's."""
+        proposal = next(filter(None, map(self._ask, tuple(self._policies))), None)
+        if isinstance(proposal, Replace):
+            self._relief.commit(rewrites.replace(self.view, proposal.texts))
+        elif fold := proposal or ((plan := self.plan()) and plan.fold()):
+            ceiling = self.settings.planner and self.settings.planner.max_context_tokens
+            required = bool(ceiling and self.view.count >= ceiling)
+            with suppress(NotFolded):
+                await self.compactor.fold(fold, self.budget, required=required)
+
+    def _ask(self, policy: Policy) -> Fold | Replace | None:
+        try:
+            return policy(self.view, self.budget)
+        except Exception as error:  # a plugin may raise anything
+            self._policies.remove(policy)
+            text = f"The context policy of {policy.__module__} failed and is off: {error!r}"
+            self.journal.emit(Notice(text, warning=True))
+            return None
+
+    async def _shrink(self, error: ModelError) -> bool:
+        view, old = self.view, self.budget
+        if error.fault == "too_large" and view.media:
+            self._media_limit = view.media // 2
+            return self._relief.commit(rewrites.offload(view, self._media_limit // 2))
+        refused = (view.size, old.output_for(view.count))
+        if error.prompt_tokens and error.prompt_tokens > view.count:
+            view.meter.correct(error.prompt_tokens, view.size)
+        if error.window and error.window < old.window:
+            self._learn(error.window, "said so")
+            if view.count < self.budget.trigger and self.budget.max_output < refused[1]:
+                return True  # only the output limit was too high
+        elif view.count + refused[1] <= old.window:
+            self._guess = refusals.guess_window(view, old) or self._guess
+            self._rebudget()
+        goal = min(self.budget.limit, view.count * 9 // 10)
+        keep = min(self.budget.retain, view.count // 4)
+        await self._relief.by_force(Fold(keep, str(error), "overflow"), goal, self.budget)
+        return (view.size, self.budget.output_for(view.count)) < refused
+
+    def _learn(self, window: int, how: str) -> None:
+        if window < min(
+            self._route.window or 0, self.view.limits.get(self._route.model, window + 1)
+        ):
+            self.journal.append(Limit(self._route.model, window))
+            self._rebudget()
+            text = (
+                f"{self._route.model} holds about {window:,} tokens: it {how}. This session keeps "
+                "within that; set contextWindow to make it last."
+            )
+            self.journal.emit(Notice(text, warning=True))
+
+    def _rebudget(self) -> None:
+        route = self._route
+        learnt = min(filter(None, (self._guess, self.view.limits.get(route.model))), default=None)
+        self.budget = budget_for(route.window or 0, route.max_output or 0, self.settings, learnt)
+
+    def _name_calls(self, reply: Reply) -> None:
+        """Empty and repeated ids would pair a result with the wrong call."""
+        if reply.calls:
+            taken = {"", *(item.call for item in self.view.items if isinstance(item, Result))}
+            for index, call in enumerate(reply.calls):
+                if call.id in taken:
+                    call.id = f"call_{self.view.seq + 1}_{index}"
+                taken.add(call.id)
+
+    def _cost(self, reply: Reply) -> float | None:
+        prices = self._route.prices
+        return prices.cost(reply.usage) if prices and reply.usage else None
+
+    def _full(self, cause: str) -> ContextFull:
+        parts = ", ".join(f"{kind} {size:,}" for kind, size in self.view.composition().items())
+        return ContextFull(
+            f"{cause}: {parts} tokens, where {self.budget.limit:,} of the window's "
+            f"{self.budget.window:,} are for input. Use a larger window or a lower "
+            "maxOutputTokens, or start a new session with shorter instruction files or fewer tools."
+        )

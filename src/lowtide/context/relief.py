@@ -1,0 +1,86 @@
+"""The stages in their fixed order: micro, pruner, summary, and then whatever it takes to fit."""
+
+from contextlib import suppress
+
+from lowtide.context import rewrites
+from lowtide.context.budget import Budget
+from lowtide.context.compactor import Compactor, NotFolded
+from lowtide.context.extension import Fold
+from lowtide.context.journal import Journal
+from lowtide.context.settings import ContextSettings
+from lowtide.core.events import Rewrite
+
+# Every rewrite breaks the cache. Within this many steps of the last one, another must be large.
+_SETTLING_STEPS = 8
+_LARGE_GAIN = 0.2
+
+
+class Relief:
+    def __init__(self, journal: Journal, settings: ContextSettings, compactor: Compactor) -> None:
+        self._journal, self._view = journal, journal.view
+        self._settings, self._compactor = settings, compactor
+        self.automatic = bool(settings.compaction and settings.compaction.auto)
+
+    def commit(self, *proposed: Rewrite) -> bool:
+        real = [rewrite for rewrite in proposed if rewrite.edits]
+        for rewrite in real:
+            rewrite.freed = self._view.scaled(rewrite.freed)
+            self._journal.append(rewrite)
+        return bool(real)
+
+    def clear_if_due(self, budget: Budget) -> None:
+        """Micro-compaction on its own threshold."""
+        view, own = self._view, budget.micro_trigger
+        threshold = own and min(own, budget.trigger)
+        if threshold is not None and view.count >= threshold and (micro := self._micro()):
+            share = _LARGE_GAIN if self._settling else 0
+            if view.scaled(micro.freed) > share * threshold:
+                self.commit(micro)
+
+    async def under_pressure(self, fold: Fold, goal: int, budget: Budget) -> None:
+        """Try to get under `goal`. If only a summary would do and none comes, change nothing."""
+        if self._cheaply(round(goal * (1 - _LARGE_GAIN)) if self._settling else goal):
+            return
+        try:
+            # First, while the prefix that the summary request repeats is still cached.
+            await self._compactor.fold(fold, budget)
+        except NotFolded:
+            return
+        if self._view.count >= goal:
+            self._cheaply(goal)
+
+    async def by_force(self, fold: Fold, goal: int, budget: Budget) -> None:
+        """Get under `goal` if anything can, giving up the least that will do."""
+        view = self._view
+        if self._cheaply(min(goal, budget.trigger)) or not self.automatic:
+            return
+        with suppress(NotFolded):
+            await self._compactor.fold(fold, budget, required=True)
+        if view.count <= goal or self._cheaply(goal):
+            return
+        squeeze = rewrites.squeeze(view, view.size - view.unscaled(min(goal, budget.trigger)))
+        if view.scaled(view.size - squeeze.freed) > goal:
+            with suppress(NotFolded):
+                await self._compactor.fold(fold, budget, required=True, everything=True)
+                return
+        self.commit(squeeze)
+
+    def _cheaply(self, goal: int) -> bool:
+        """Commit the model-free stages, but only if they get under `goal`."""
+        view, stages = self._view, []
+        if micro := self._micro():
+            stages.append(micro)
+        if not self._suffice(stages, goal) and self.automatic and self._settings.pruner:
+            stages.append(rewrites.prune(view, self._settings.pruner, skip=micro))
+        return self._suffice(stages, goal) and self.commit(*stages)
+
+    def _suffice(self, stages: list[Rewrite], goal: int) -> bool:
+        return self._view.count - self._view.scaled(sum(stage.freed for stage in stages)) < goal
+
+    def _micro(self) -> Rewrite | None:
+        micro = self._settings.micro
+        return rewrites.clear(self._view, micro) if micro and micro.auto else None
+
+    @property
+    def _settling(self) -> bool:
+        return bool(self._view.rewritten) and self._view.steps < _SETTLING_STEPS

@@ -1,0 +1,42 @@
+"""A session as a Markdown document, with every original as it was logged."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from lowtide.core.errors import UsageError
+from lowtide.core.events import Checkpoint, Header, Logged, Reply, Result, User
+from lowtide.store.files import open_private
+
+
+def markdown(events: Iterable[Logged]) -> Iterator[str]:
+    for event in events:
+        match event:
+            case Header():
+                yield f"# Session {event.id}\n\nIn `{event.cwd}`.\n\n"
+            case User():
+                yield f"## User (id {event.seq})\n\n{_fenced(event.text)}"
+            case Reply():
+                if event.text.strip():
+                    yield f"## Assistant (id {event.seq})\n\n{_fenced(event.text, 'markdown')}"
+                for call in event.calls:
+                    yield f"Call (id {event.seq}):\n\n{_fenced(f'{call.name} {call.arguments}')}"
+            case Result():
+                yield f"Result (id {event.seq}):\n\n{_fenced(event.original or event.text)}"
+            case Checkpoint():
+                yield f"## Checkpoint (id {event.seq})\n\n{_fenced(event.summary or '(none)')}"
+
+
+def save(path: Path, parts: Iterable[str]) -> None:
+    """Write a new file, for its owner alone."""
+    try:
+        with open(path, "x", encoding="utf-8", opener=open_private) as file:
+            file.writelines(parts)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
+
+
+def _fenced(text: str, language: str = "") -> str:
+    """Fenced, so that no text of a tool or a model becomes markup or loads an image."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}\n\n"
