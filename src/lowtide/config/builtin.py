@@ -31,6 +31,11 @@ BUILTINS = {
     "tool-glob": Builtin("lowtide.tools.glob"),
     "tool-grep": Builtin("lowtide.tools.grep"),
     "tool-recall": Builtin("lowtide.tools.recall"),
+    "tool-web-fetch": Builtin("lowtide.tools.web_fetch"),
+    "tool-web-search": Builtin("lowtide.tools.web_search"),
+    "tool-todo": Builtin("lowtide.tools.todo"),
+    "instructions": Builtin("lowtide.tools.instructions"),
+    "skills": Builtin("lowtide.tools.skills"),
     "mcp": Builtin("lowtide.tools.mcp", enabled=False),
 }
 

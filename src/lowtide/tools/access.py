@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from lowtide.config.settings import settings_file
 from lowtide.plugins import Approval, Host, ToolError
+from lowtide.plugins.permissions import Mode
 
 Level = Literal["hidden", "read", "write"]
 
@@ -17,13 +18,13 @@ _resolved: WeakKeyDictionary[Host, dict[Path, str]] = WeakKeyDictionary()
 
 
 class Access:
-    """The map for the mode in force now. The innermost zone around a path decides."""
+    """The map for a mode, by default the present one. The innermost zone around a path decides."""
 
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, host: Host, mode: Mode | None = None) -> None:
+        self._host, self._mode = host, mode or host.permissions.mode
         self.workspace = _real(host, host.workspace)
         self.zones: dict[str, Level] = {"/": "write"}
-        if host.permissions.mode != "full-access":
+        if self._mode != "full-access":
             self._restrict()
 
     def level(self, path: str) -> Level:
@@ -51,9 +52,9 @@ class Access:
         in_workspace = inside(path, self.workspace)
         if in_workspace and ".git" in self.name(path).lower().split("/"):
             reason, scope = "git runs what its own files tell it to", "writes inside .git"
-        elif permissions.mode == "read-only" and in_workspace:
+        elif self._mode == "read-only" and in_workspace:
             reason, scope = "the mode is read-only", "writes inside the workspace"
-        elif permissions.mode == "read-only" or self.level(path) != "write":
+        elif self._mode == "read-only" or self.level(path) != "write":
             reason = f"{path} is outside the folders that this mode may write"
             scope = f"writes in {Path(path).parent}"
         else:
@@ -69,7 +70,7 @@ class Access:
         host, zones = self._host, self.zones
         spills, home = host.session.spills.folder, host.settings.home
         zones.update({"/": "read", _PROC: "hidden"})
-        zones[self.workspace] = "write" if host.permissions.mode == "workspace-write" else "read"
+        zones[self.workspace] = "write" if self._mode == "workspace-write" else "read"
         if not inside(self.workspace, spill_root := _real(host, spills.parent)):
             zones[spill_root] = "hidden"
         zones[_real(host, home)] = "hidden"

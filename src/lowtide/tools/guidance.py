@@ -1,0 +1,70 @@
+"""Files that guide the model: finding them, reading them safely, and keeping them current."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from lowtide.context.spill import decode
+from lowtide.core.prompts import prompt
+from lowtide.plugins import Host
+from lowtide.tools import files
+from lowtide.tools.access import Access, inside
+
+_MOST_BYTES = 256 << 10
+_ASSUMED_WINDOW = 32_768
+
+
+def project_folders(host: Host) -> list[Path]:
+    """From the repository's root down to the workspace; outside a repository, the workspace."""
+    folders = [host.workspace, *host.workspace.parents]
+    root = next((i for i, folder in enumerate(folders) if os.path.lexists(folder / ".git")), 0)
+    return folders[root::-1]
+
+
+def read(host: Host, path: Path) -> str | None:
+    """The text of a guiding file, if there is one.
+
+    This goes to the model unasked, so a link from a cloned repository may lead to a Markdown file
+    or stay in its folder, and in no mode to our settings.
+    """
+    if not os.path.isfile(path):  # noqa: PTH113 - Path's raises in a folder that is not ours
+        return None
+    real = os.path.realpath(path)
+    if not real.lower().endswith(".md") and not inside(real, os.path.realpath(path.parent)):
+        return None
+    if Access(host, "read-only").hides(real):
+        return None
+    try:
+        with files.open_real(real) as file:
+            text = decode(file.read(_MOST_BYTES))
+    except OSError as error:
+        host.warn(f"Cannot read {path}: {error.strerror}. It is left out.")
+        return None
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").strip()
+    return host.session.spills.redactor.text(text)
+
+
+def window(host: Host) -> int:
+    route = host.session.view.route
+    return (route and route.window) or host.model.config.context_window or _ASSUMED_WINDOW
+
+
+def keep_current(host: Host, tag: str, render: Callable[[], str]) -> None:
+    """Put `render()` in the system prompt. Later changes come as a note, so the cache holds."""
+
+    def section() -> str:
+        return f"<{tag}>\n{text}\n</{tag}>" if (text := render()) else ""
+
+    def begin() -> None:
+        if text := section():
+            host.instructions.append(text)
+
+    def refresh(_: object) -> None:
+        view, text = host.session.view, section()
+        as_begun = text in view.envelope.system if text else f"<{tag}>" not in view.envelope.system
+        if tag in view.notes or not as_begun:
+            host.session.note(prompt("guidance-changed", tag=tag, text=text or "(none)"), tag)
+
+    host.on("start", begin)
+    host.on("before_turn", refresh)
+    host.on("after_compaction", refresh)

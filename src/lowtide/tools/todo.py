@@ -1,0 +1,35 @@
+"""The `todo_write` tool: the model's own task list, which every checkpoint repeats."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from lowtide.core.text import one_line
+from lowtide.plugins import Host, Tool, ToolCall, ToolError
+
+_MARKS = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
+_MOST = 100
+
+
+class Todo(Struct):
+    content: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
+
+
+class Todos(Struct):
+    todos: list[Todo]
+
+
+def setup(host: Host, settings: object) -> None:
+    description = "Replace your task list. Keep one for long work: it survives checkpoints."
+    host.add_tool(Tool("todo_write", description, Todos, todo_write))
+
+
+async def todo_write(given: Todos, call: ToolCall) -> str:
+    if len(given.todos) > _MOST:
+        raise ToolError(f"The list holds at most {_MOST} tasks. Drop or merge some.")
+    lines = [f"{_MARKS[todo.status]} {one_line(todo.content, 300)}" for todo in given.todos]
+    done = sum(todo.status == "completed" for todo in given.todos)
+    text = "\n".join(["Your task list:", *lines]) if done < len(lines) else ""
+    call.host.session.note(text, "todos", shown=False)
+    return f"{done} of {len(lines)} done."
