@@ -160,6 +160,7 @@ class Stats:
             cost=reply.cost,
             first_token_seconds=reply.first_token,
             model_seconds=reply.seconds,
+            wall_seconds=reply.seconds,
         )
         if previous and previous.time and reply.time:
             step.pause = max(0.0, reply.time - (reply.seconds or 0) - previous.time)
@@ -176,6 +177,7 @@ class Stats:
             totals.unpriced_steps += reply.cost is None
             totals.pay(reply.usage, reply.cost, reply.seconds)
             pace.add(step, totals)
+        step.spent = report.totals.cost
         self._rewritten, self._summary_cost = False, None
         self._enter(reply, Reply(usage=usage, tokens=reply.tokens, seq=reply.seq))
         self._tick(reply)
@@ -206,7 +208,7 @@ class Stats:
         route = self._view.route
         if step.model != previous.model:
             return "switch"
-        if (step.pause or 0) > (route and route.cache_ttl or _SHORTEST_TTL):
+        if (step.pause or 0) > ((route and route.cache_ttl) or _SHORTEST_TTL):
             return "idle"
         # Some logs do not record their rewrites, but nothing else makes a context shrink so.
         return "rewrite" if self._rewritten or step.context < 0.8 * previous.context else "prefix"
@@ -237,6 +239,7 @@ class Stats:
         step.tool_seconds = plus(step.tool_seconds, result.seconds)
         if step.time and result.time:
             step.tool_wall_seconds = max(0.0, result.time - step.time)
+            step.wall_seconds = plus(step.model_seconds, step.tool_wall_seconds)
         for totals in self._totals:
             totals.tool_seconds = plus(totals.tool_seconds, result.seconds)
 
@@ -256,6 +259,7 @@ class Stats:
         freed = view.scaled(before - view.size)
         if isinstance(event, Checkpoint):
             mark = self._mark(event, "compaction", event.why or event.reason, freed)
+            mark.reason = event.reason
             mark.summary_tokens, mark.seconds = view.scaled(event.tokens), event.seconds
             mark.cost, self._summary_cost = self._summary_cost, None
             for totals in self._totals:

@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct, field
 
+from lowtide.core.events import FoldReason
 from lowtide.core.prices import Prices, Usage
 
 N = TypeVar("N", int, float)
@@ -66,12 +67,14 @@ class Step(Figures):
     hit_rate: float | None = None
     miss: Miss | None = None
     cost: float | None = None
+    spent: float | None = None  # by the whole session up to here
     pause: float | None = None  # from the previous reply to this request
     first_token_seconds: float | None = None
     model_seconds: float | None = None
     tokens_per_second: float | None = None
     tool_seconds: float | None = None  # summed over the calls
     tool_wall_seconds: float | None = None  # from the reply to the last result
+    wall_seconds: float | None = None  # from the request to the last result
 
 
 class Mark(Figures):
@@ -83,7 +86,8 @@ class Mark(Figures):
     turn: int
     detail: str = ""
     freed: int | None = None
-    summary_tokens: int | None = None
+    reason: FoldReason | None = None
+    summary_tokens: int | None = None  # the whole checkpoint
     seconds: float | None = None
     cost: float | None = None
 

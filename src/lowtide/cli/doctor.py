@@ -1,0 +1,73 @@
+"""`lowtide doctor`: why a session is slow or costly, and what mends it."""
+
+from collections.abc import Sequence
+
+import click
+import msgspec
+
+from lowtide.cli import stats
+from lowtide.cli.options import json_option, settings_options
+from lowtide.cli.output import show, show_json
+from lowtide.core.errors import LowtideError
+from lowtide.core.text import clean, inert
+from lowtide.insight import rows, sources
+from lowtide.insight.doctor import describe, diagnose
+from lowtide.insight.layout import wrap
+from lowtide.insight.terminal import findings_text
+from lowtide.insight.words import Words, usd
+
+
+@click.command()
+@stats.source_argument
+@stats.session_option
+@click.option("-n", "--limit", type=click.IntRange(1), default=10, help="Sessions; default 10.")
+@json_option
+@stats.language_option
+@settings_options
+def command(
+    source: str | None,
+    session: str | None,
+    limit: int,
+    as_json: bool,
+    words: Words,
+    profile: str | None,
+    patches: Sequence[str],
+    model: str | None,
+) -> None:
+    """Diagnose a session. Findings come with evidence and advice, the largest stake first.
+
+    With no argument, it reads the latest sessions of lowtide, DSH, Claude Code, Codex and pi
+    from their usual folders. It changes nothing.
+    """
+    wanted, own, width = source or session, stats.own_sessions(), stats.width()
+    paths = [sources.locate(wanted, own)] if wanted else sources.recent(own, limit)
+    examined, findings, unread = [], [], []
+    for path in paths:
+        log, name = stats.open_log(path, profile, patches, model), clean(str(path))
+        try:
+            with stats.progress(log) as advance:
+                report = sources.measure(log, advance)
+        except LowtideError as error:
+            if wanted:
+                raise
+            unread.append({"path": name, "error": clean(str(error))})
+            continue
+        found = diagnose(report)
+        about = {"id": report.id, "harness": report.harness, "path": name}
+        examined.append(about | {"totals": report.totals, "findings": len(found)})
+        for finding in found:
+            said = describe(finding, words, report.harness)
+            text = {"title": said.title, "advice": said.advice, "session": report.id}
+            findings.append((finding, msgspec.to_builtins(finding) | text))
+        if not as_json:
+            heading = wrap(f"{rows.heading(report, words)} · {usd(report.totals.cost)}", width)
+            body = findings_text(report, found, words, width)
+            show("\n".join([inert(name), *heading, *[""] * bool(found), body, ""]))
+    if as_json:
+        ranked = [entry for _, entry in sorted(findings, key=lambda pair: -pair[0].share)]
+        show_json({"findings": ranked, "sessions": examined, "unread": unread})
+    elif not paths:
+        show("\n".join(wrap(words("no-sessions"), width)))
+    else:
+        for entry in unread:
+            show(inert(entry["error"]))

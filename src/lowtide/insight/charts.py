@@ -1,0 +1,147 @@
+"""Charts as inline SVG. Colours come from the classes in stats.css; there is no script or style.
+
+A chart has at most `_COLUMNS` columns. Each has a `data-seq` to `data-seq-end` range of steps.
+Positions are percentages, so a chart fills any width while its text keeps its size.
+"""
+
+from collections.abc import Callable, Iterable
+from itertools import accumulate
+
+from markupsafe import Markup, escape
+
+from lowtide.insight import rows, series
+from lowtide.insight.report import KINDS, Report
+from lowtide.insight.words import Words, percent, seconds, tokens, usd
+
+_COLUMNS = 240
+_TIME_UNITS = (1, 60, 3600)
+
+
+def context(report: Report, words: Words) -> Markup:
+    """The context of each step by kind, with the trigger and the events."""
+    plot = _Plot(report, series.context_top(report), tokens)
+    peaks = [series.largest(bucket) for bucket in plot.buckets]
+    plot.stack({kind: [step.parts.get(kind, 0) for step in peaks] for kind in KINDS})
+    if report.trigger and report.trigger <= plot.top:
+        plot.rule(report.trigger, f"{words('trigger')} {tokens(report.trigger)}")
+    # Of the events in one column, the one that freed most is drawn.
+    marks = sorted(report.events, key=lambda mark: (mark.kind == "compaction", mark.freed or 0))
+    for at, mark in {plot.edge(mark.step): mark for mark in marks}.items():
+        plot.mark(at, f"lt-mark lt-{mark.kind}", mark.seq, rows.event(mark, words))
+    tips = (
+        "\n".join(
+            [tokens(step.context)]
+            + [f"{words.kind(k)} {tokens(step.parts[k])}" for k in KINDS[::-1] if k in step.parts]
+        )
+        for step in peaks
+    )
+    return plot.svg(words("chart-context"), words, tips)
+
+
+def cache(report: Report, words: Words) -> Markup:
+    """The share of each prompt that was read from the cache, and the share that was missed."""
+    plot, hits, lost, tips = _Plot(report, 1, percent), [], [], []
+    for bucket in plot.buckets:
+        known = [step for step in bucket if step.cache_read_tokens is not None]
+        sent = sum(step.context for step in known) or 1
+        hits.append(min(1, sum(step.cache_read_tokens or 0 for step in known) / sent))
+        lost.append(sum(step.miss.tokens for step in known if step.miss) / sent)
+        causes = dict.fromkeys(rows.missed(step, words) for step in known if step.miss)
+        tips.append("\n".join([percent(hits[-1] if known else None), *causes]))
+    plot.stack({"hit": hits, "miss": lost})
+    return plot.svg(words("chart-cache"), words, tips, known=report.totals.hit_rate is not None)
+
+
+def cost(report: Report, words: Words) -> Markup:
+    """What had been spent by each step, summaries and subagents included."""
+    total = report.totals.cost
+    plot = _Plot(report, series.ceiling(total or 0), usd)
+    spent = [bucket[-1].spent or 0 for bucket in plot.buckets]
+    plot.stack({"spent": spent})
+    return plot.svg(words("chart-cost"), words, map(usd, spent), known=total is not None)
+
+
+def time(report: Report, words: Words) -> Markup:
+    """Time in the model and in tools, summed up to each step, so that one wait flattens nothing."""
+    buckets = series.buckets(report.steps, _COLUMNS)
+    model = list(accumulate(sum(s.model_seconds or 0 for s in b) for b in buckets))
+    tools = list(accumulate(sum(s.tool_seconds or 0 for s in b) for b in buckets))
+    whole = model[-1] + tools[-1] if buckets else 0
+    unit = max((unit for unit in _TIME_UNITS if unit * 2 <= whole), default=1)
+    plot = _Plot(report, series.ceiling(whole / unit) * unit, seconds)
+    plot.stack({"model": model, "tool": tools})
+    tips = (
+        f"{words('model')} {seconds(a)}\n{words('tools')} {seconds(b)}"
+        for a, b in zip(model, tools, strict=True)
+    )
+    return plot.svg(words("chart-time"), words, tips, known=report.totals.model_seconds is not None)
+
+
+class _Plot:
+    def __init__(self, report: Report, top: float, label: Callable[[float], str]) -> None:
+        self.top, self._label, self._steps = top, label, len(report.steps)
+        self.buckets = series.buckets(report.steps, _COLUMNS)
+        self._areas: list[str] = []
+        self._over: list[str] = []
+
+    def edge(self, step: int) -> float:
+        """The left edge of the column that follows step number `step`, in percent."""
+        columns = len(self.buckets) or 1
+        return round(100 * (step * columns // max(1, self._steps)) / columns, 2)
+
+    def stack(self, layers: dict[str, list[float]] | dict[str, list[int]]) -> None:
+        """Each layer is drawn from the floor up, the highest first, so no seam can show."""
+        heights = [0.0] * len(self.buckets)
+        for name, values in layers.items():
+            if any(values):
+                heights = [below + value for below, value in zip(heights, values, strict=True)]
+                outline = "".join(f"V{self._y(height):g}h1" for height in heights)
+                self._areas.insert(0, f'<path class="lt-{name}" d="M0 100{outline}V100z"/>')
+
+    def rule(self, value: float, text: str) -> None:
+        y = f"{self._y(value):g}%"
+        self._over.append(
+            f'<line class="lt-trigger" x2="100%" y1="{y}" y2="{y}"/>'
+            f'<text class="lt-trigger-label" x="4" y="{y}" dy="14">{escape(text)}</text>'
+        )
+
+    def mark(self, at: float, classes: str, seq: int, tip: str) -> None:
+        self._over.append(
+            f'<g class="{classes}" data-seq="{seq}"><title>{escape(tip)}</title>'
+            f'<line x1="{at}%" x2="{at}%" y2="100%"/><circle cx="{at}%" cy="-7" r="4"/></g>'
+        )
+
+    def svg(self, title: str, words: Words, tips: Iterable[str], *, known: bool = True) -> Markup:
+        opening = f'<svg class="lt-chart" role="img" aria-label="{escape(title)}">'
+        if not known or not self.buckets:
+            empty = f'<text x="50%" y="50%" text-anchor="middle">{words("chart-empty")}</text>'
+            return Markup(f"{opening}{empty}</svg>")
+        columns = len(self.buckets)
+        areas = (
+            f'<svg viewBox="0 0 {columns} 100" preserveAspectRatio="none">'
+            f"{''.join([*self._areas, *self._columns(words, tips)])}</svg>"
+        )
+        return Markup("".join([opening, *self._axes(words), areas, *self._over, "</svg>"]))
+
+    def _axes(self, words: Words) -> Iterable[str]:
+        for share in (0, 25, 50, 75, 100):
+            y, label = f"{100 - share}%", self._label(self.top * share / 100) if share else "0"
+            yield f'<line class="lt-grid" x2="100%" y1="{y}" y2="{y}"/>'
+            yield f'<text x="-8" y="{y}" dy="4" text-anchor="end">{escape(label)}</text>'
+        yield f'<text y="100%" dy="18">{words("step-n", n=1)}</text>'
+        for share, anchor in ((50, "middle"), (100, "end"))[self._steps < 8 :]:
+            number = self._steps * share // 100
+            yield f'<text x="{share}%" y="100%" dy="18" text-anchor="{anchor}">{number}</text>'
+
+    def _columns(self, words: Words, tips: Iterable[str]) -> Iterable[str]:
+        for index, (bucket, tip) in enumerate(zip(self.buckets, tips, strict=True)):
+            first, last = bucket[0], bucket[-1]
+            span = first.number if first is last else f"{first.number}–{last.number}"
+            yield (
+                f'<rect class="lt-column" x="{index}" width="1" height="100" '
+                f'data-seq="{first.seq}" data-seq-end="{last.seq}">'
+                f"<title>{words('step-n', n=span)}: {escape(tip)}</title></rect>"
+            )
+
+    def _y(self, value: float) -> float:
+        return round(max(0.0, 100 - 100 * value / self.top), 1)

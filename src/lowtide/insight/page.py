@@ -1,0 +1,52 @@
+"""Stats as HTML: one page that stands alone, or its parts for a page of your own.
+
+    parts = macros(Words("zh"))
+    parts.tiles(report) + parts.context_chart(report) + parts.findings(report, diagnose(report))
+
+Put the parts in an element of class `lt-stats`, and serve `STYLESHEET`.
+"""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from lowtide.insight import charts, rows
+from lowtide.insight.doctor import describe, diagnose
+from lowtide.insight.report import KINDS, Mark, Report, Turn
+from lowtide.insight.words import FORMATS, Words
+
+TEMPLATES = Path(__file__).with_name("templates")
+STYLESHEET = TEMPLATES / "stats.css"
+
+
+def macros(words: Words) -> Any:
+    """The macros of templates/macros.html, as attributes that return `Markup`."""
+    return _environment(words.language).get_template("macros.html").module
+
+
+def page(report: Report, words: Words) -> str:
+    style = Markup(STYLESHEET.read_text(encoding="utf-8"))
+    template = _environment(words.language).get_template("page.html")
+    return template.render(report=report, found=diagnose(report), style=style)
+
+
+@cache
+def _environment(language: str) -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {f"as_{name}": written for name, written in FORMATS.items()}
+    environment.tests |= {
+        "turn": lambda row: isinstance(row, Turn),
+        "mark": lambda row: isinstance(row, Mark),
+    }
+    environment.globals |= {"words": Words(language), "KINDS": KINDS, "describe": describe}
+    environment.globals |= {"charts": charts, "rows": rows}
+    return environment

@@ -1,0 +1,60 @@
+"""What a replay reports."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from lowtide.core.prices import Prices
+from lowtide.insight.report import Figures
+from lowtide.insight.words import Words, count, percent, tokens, usd
+
+Name = Literal["recorded", "dsh", "lowtide", "patched", "suggested"]
+
+
+class Outcome(Figures):
+    name: Name
+    cost: float | None
+    steps: int  # of the recording; re-reads come on top
+    input_tokens: int | None
+    cache_read_tokens: int | None
+    output_tokens: int | None
+    peak_context: int
+    compactions: int | None
+    rereads: int | None = None
+    error: str | None = None  # why it could not go on; the figures are those up to there
+
+
+class Comparison(Figures):
+    id: str
+    harness: str
+    model: str
+    window: int | None
+    prices: Prices | None
+    outcomes: list[Outcome]
+    estimate: bool = True
+
+    def cells(self, words: Words) -> list[list[str]]:
+        """A column for each outcome, and a row for each figure."""
+        base = next((o.cost for o in self.outcomes if o.name == "dsh" and not o.error), None)
+        labels = ("cost", "ratio", "input", "hits", "peak", "compactions", "rereads")
+        columns = [["", *(words(f"replay-{label}") for label in labels)]]
+        for o in self.outcomes:
+            ratio = o.cost / base if base and o.cost is not None and not o.error else None
+            read = o.cache_read_tokens
+            hits = read / o.input_tokens if o.input_tokens and read is not None else None
+            columns.append(
+                [
+                    *(words(f"replay-{o.name}"), ">" * bool(o.error) + usd(o.cost), percent(ratio)),
+                    *(tokens(o.input_tokens), percent(hits), tokens(o.peak_context)),
+                    *(count(o.compactions), count(o.rereads)),
+                ]
+            )
+        return [list(row) for row in zip(*columns, strict=True)]
+
+    def notes(self, words: Words) -> Iterator[str]:
+        for o in self.outcomes:
+            if o.error:
+                name = words(f"replay-{o.name}")
+                yield words("replay-failed", name=name, step=o.steps + 1, error=o.error)
+        yield words("replay-note")
+        if self.harness != "lowtide":
+            yield words("replay-foreign")

@@ -1,0 +1,132 @@
+"""A session reduced to what would be the same under any settings: who said what, and when."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct, structs
+
+from lowtide.context.names import names_in
+from lowtide.core import calls
+from lowtide.core.events import (
+    Attempt,
+    Checkpoint,
+    Envelope,
+    Logged,
+    Note,
+    Reply,
+    Result,
+    Rewrite,
+    Route,
+    TurnEnd,
+    User,
+)
+from lowtide.core.prices import Usage
+from lowtide.insight.fold import Stats
+from lowtide.insight.report import Report
+
+Said = User | Note | Reply | Result | TurnEnd
+
+_OLD_TEXT = ("old_string", "oldText", "old_str")
+_SHORTEST_LINE = 20
+_LOOK_BACK = 1_000  # events, for the text that an edit replaces
+_LONGEST_RESTORED = 2_000_000  # characters; any setting spills a longer result the same way
+_ENOUGH_TO_SCALE = 2_000
+
+
+class Need(Struct, frozen=True):
+    """Text that a call copies from earlier in the session."""
+
+    text: str
+    source: int  # the index of the latest event that held it
+
+
+class Recording:
+    """Read once, and replayed as often as wanted."""
+
+    def __init__(self, events: Iterable[Logged]) -> None:
+        self.events: list[Said] = []
+        self.texts: list[str] = []  # all that each event put in view
+        self.needs: dict[int, list[Need]] = {}  # by the index of a reply
+        self.envelope: Envelope | None = None
+        self.route: Route | None = None
+        self.requests: list[Usage] = []
+        self._sources: dict[str, int] = {}
+        self._previous: int | None = None  # the last prompt, unless history has changed since
+        self._added = self._estimated = self._counted = 0
+        stats = Stats()
+        for event in events:
+            stats.add(event)
+            self._take(event)
+        self.report: Report = stats.report()
+
+    @property
+    def scale(self) -> float:
+        """The recorded model's tokens for each estimated one."""
+        if self._estimated < _ENOUGH_TO_SCALE:
+            return 1.0
+        return min(4.0, max(0.5, self._counted / self._estimated))
+
+    def _take(self, event: Logged) -> None:
+        if isinstance(event, Reply | Attempt) and event.usage:
+            self.requests.append(event.usage)
+        match event:
+            case Envelope():
+                self.envelope = event
+            case Route():
+                self.route = event
+            case Checkpoint() | Rewrite():
+                self._previous = None
+            case TurnEnd():
+                self._keep(event, "")
+            case Reply():
+                self._calibrate(event)
+                self._reply(event)
+            case Result():
+                self._added += event.tokens
+                whole = structs.replace(event, text=_restored(event))
+                self._keep(whole, event.text)
+            case User() | Note():
+                self._added += event.tokens
+                self._keep(event, event.text)
+
+    def _calibrate(self, reply: Reply) -> None:
+        prompt = reply.usage.input if reply.usage else None
+        if prompt and self._previous and prompt > self._previous:
+            self._counted += prompt - self._previous
+            self._estimated += self._added
+        self._previous, self._added = prompt, reply.tokens
+
+    def _reply(self, reply: Reply) -> None:
+        needs, written = [], []
+        for call in reply.calls:
+            given = calls.arguments(call)
+            values = [v for key, v in given.items() if isinstance(v, str) and key != "description"]
+            written += values or [call.arguments]
+            needs += [need for key in _OLD_TEXT if (need := self._replaced(given.get(key)))]
+        names = names_in("\n".join(written))
+        needs += [Need(name, self._sources[name]) for name in names if name in self._sources]
+        self.needs[len(self.events)] = needs
+        self._keep(reply, "\n".join([reply.text, reply.reasoning or "", *written]))
+
+    def _replaced(self, old: object) -> Need | None:
+        """An edit must quote its file exactly. Its longest line stands for the whole quotation."""
+        line = max(map(str.strip, old.split("\n")), key=len) if isinstance(old, str) else ""
+        if len(line) < _SHORTEST_LINE:
+            return None
+        indices = range(len(self.texts) - 1, -1, -1)[:_LOOK_BACK]
+        return next((Need(line, index) for index in indices if line in self.texts[index]), None)
+
+    def _keep(self, event: Said, text: str) -> None:
+        self._sources.update(dict.fromkeys(names_in(text), len(self.events)))
+        self.events.append(event)
+        self.texts.append(text)
+
+
+def _restored(result: Result) -> str:
+    """Text of the size that the tool returned. A path in a log is never opened."""
+    if not result.spill:
+        return result.original or result.text
+    length = min(_LONGEST_RESTORED, len(result.text) * result.spill.tokens // max(1, result.tokens))
+    filler = max(0, length - len(result.text))
+    middle = len(result.text) // 2
+    repeated = (result.text * (filler // max(1, len(result.text)) + 1))[:filler]
+    return result.text[:middle] + repeated + result.text[middle:]

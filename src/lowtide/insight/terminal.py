@@ -1,0 +1,132 @@
+"""Stats and findings as plain text."""
+
+from collections.abc import Iterable, Sequence
+
+from lowtide.core.events import Logged
+from lowtide.insight import rows, series
+from lowtide.insight.doctor import Finding, describe
+from lowtide.insight.fold import Stats
+from lowtide.insight.layout import cells, clip, table, wrap
+from lowtide.insight.report import Mark, Report, Step
+from lowtide.insight.words import Words, count, percent, seconds, tokens, user_language
+
+_LATEST = 12
+_HEIGHT = 8
+_EIGHTHS = " ▁▂▃▄▅▆▇█"
+_SIGNS = {"compaction": "C", "prune": "P", "squeeze": "Q", "clear": "M", "spill": "S"}
+
+
+def stats_text(events: Iterable[Logged], width: int = 80) -> str:
+    return report_text(Stats(events).report(), Words(user_language()), width)
+
+
+def report_text(
+    report: Report, words: Words, width: int = 80, *, events: bool = False, every: bool = False
+) -> str:
+    """`events` adds event rows, and `every` lists all turns and steps."""
+    sections = [wrap(report.id, width) + wrap(rows.heading(report, words), width)]
+    if not report.steps:
+        return joined([*sections, wrap(words("no-steps"), width)])
+    inner = width - 2
+    titled = {
+        words("chart-context"): _curve(report, words, inner),
+        words("composition"): _composition(report, words, inner),
+        words("misses"): table(rows.misses(report, words), inner, [0]) if report.misses else [],
+        _title("turns", len(report.turns), words, every): _turns(report, words, inner, every),
+        _title("steps", len(report.steps), words, every): _steps(
+            report, words, inner, every, events
+        ),
+    }
+    sections.append(table(rows.headlines(report, words), width, [0, -1]))
+    sections += [
+        [clip(title, width), *(f"  {line}".rstrip() for line in lines)]
+        for title, lines in titled.items()
+        if lines
+    ]
+    notes = list(rows.caveats(report, words))
+    if any("?" in line.split() for section in sections for line in section):
+        notes.append(words("legend-unknown"))
+    return joined([*sections, [line for note in notes for line in wrap(note, width)]])
+
+
+def findings_text(report: Report, findings: Sequence[Finding], words: Words, width: int) -> str:
+    sections = [] if findings else [[f"  {words('healthy')}"]]
+    for number, finding in enumerate(findings, 1):
+        said = describe(finding, words, report.harness)
+        lines = wrap(f"{said.title} ({said.stake})", width, f"  {number}. ")
+        for line in said.evidence:
+            lines += wrap(clip(line, 2 * width - 30), width, "     - ")
+        sections.append(lines + wrap(said.advice, width, "     → "))
+    return joined(sections)
+
+
+def joined(sections: Iterable[Sequence[str]]) -> str:
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def _title(key: str, total: int, words: Words, every: bool) -> str:
+    if every or total <= _LATEST:
+        return words(key)
+    return f"{words(key)} ({words('latest', shown=_LATEST, total=total)})"
+
+
+def _curve(report: Report, words: Words, width: int) -> list[str]:
+    room = max(8, width - 7)
+    columns = series.buckets(report.steps, room)
+    wide, top = min(4, room // len(columns)), series.context_top(report)
+    heights = [max(1, round(series.largest(c).context / top * _HEIGHT * 8)) for c in columns]
+    trigger = int((report.trigger - 1) / top * _HEIGHT) if report.trigger else -1
+    lines = []
+    for row in reversed(range(_HEIGHT)):
+        bars = "".join(_EIGHTHS[max(0, min(8, height - row * 8))] * wide for height in heights)
+        label = tokens(top * (row + 1) / _HEIGHT) if (row + 1) % (_HEIGHT // 2) == 0 else ""
+        bars = bars.replace(" ", "╌") if row == trigger else bars
+        lines.append(f"{label:>5} {'┤' if label else '│'}{bars}")
+    after: dict[int, set[str]] = {}
+    for mark in report.events:
+        after.setdefault(min(mark.step + 1, len(report.steps)), set()).add(mark.kind)
+    found = [{kind for step in c for kind in after.get(step.number, ())} for c in columns]
+    signs = [next((sign for kind, sign in _SIGNS.items() if kind in f), "─") for f in found]
+    lines.append("    0 └" + "".join(sign.ljust(wide, "─") for sign in signs))
+    first, last = words("step-n", n=1), count(len(report.steps))
+    if (blanks := wide * len(columns) - cells(first + last)) > 0:
+        lines.append(" " * 7 + first + " " * blanks + last)
+    key = [f"{sign} {words(f'event-{kind}')}" for kind, sign in _SIGNS.items() if sign in signs]
+    key += [f"╌ {words('trigger')}"] * (0 <= trigger < _HEIGHT)
+    return lines + (wrap("   ".join(key), width, " " * 7) if key else [])
+
+
+def _composition(report: Report, words: Words, width: int) -> list[str]:
+    room = min(40, width // 2)
+    parts = [
+        [clip(name, 26), tokens(size), percent(share), "█" * round(share * room) or "▏"]
+        for _, name, size, share in rows.composition(report, words)
+    ]
+    return table(parts, width, [0, -1]) if parts else []
+
+
+def _turns(report: Report, words: Words, width: int, every: bool) -> list[str]:
+    # A narrow terminal cannot hold the prompt as well as the figures that each step has too.
+    names = [n for n in rows.COLUMNS if width >= 100 or n not in ("first", "speed", "output")]
+    lines = [[words(f"col-{name}") for name in ("turn", "steps", *names, "wall", "prompt")]]
+    for turn in report.turns[0 if every else -_LATEST :]:
+        figures = dict(zip(rows.COLUMNS, rows.turn_cells(turn), strict=True))
+        shown = (*map(figures.__getitem__, names), seconds(turn.totals.wall_seconds))
+        lines.append([str(turn.number), str(turn.totals.steps), *shown, turn.prompt])
+    return table(lines, width, [-1])
+
+
+def _steps(report: Report, words: Words, width: int, every: bool, events: bool) -> list[str]:
+    marks = report.events if events else []
+    following = {mark.step + 1 for mark in marks}
+    oldest = 0 if every else len(report.steps) - _LATEST
+    steps = [step for step in report.steps if step.number > oldest or step.number in following]
+    lines: list[list[str] | str] = [[words(f"col-{n}") for n in ("step", *rows.COLUMNS, "calls")]]
+    for row in rows.in_order(steps, marks):
+        if isinstance(row, Mark):
+            lines.append(f"   ▸ {rows.event(row, words)}")
+        elif isinstance(row, Step):
+            lines.append([str(row.number), *rows.step_cells(row), rows.calls(row)])
+            if row.miss:
+                lines.append(f"     ↳ {rows.missed(row, words)} · {tokens(row.miss.tokens)}")
+    return table(lines, width, [-1])
