@@ -34,6 +34,7 @@ BUILTINS = {
     "tool-web-fetch": Builtin("lowtide.tools.web_fetch"),
     "tool-web-search": Builtin("lowtide.tools.web_search"),
     "tool-todo": Builtin("lowtide.tools.todo"),
+    "tool-subagent": Builtin("lowtide.agent.subagents"),
     "instructions": Builtin("lowtide.tools.instructions"),
     "skills": Builtin("lowtide.tools.skills"),
     "mcp": Builtin("lowtide.tools.mcp", enabled=False),

@@ -76,7 +76,8 @@ class Access:
         zones[_real(host, home)] = "hidden"
         for path in (spills, home / "skills", home / "AGENTS.md"):
             zones[_real(host, path)] = "read"
-        zones[_real(host, temp_folder(host))] = "write"
+        temp = temp_folder(host)
+        zones.update({str(temp.parent): "hidden", str(temp): "write"})
         for path in host.settings.files:
             zones[_real(host, path)] = "hidden"
 
@@ -92,8 +93,9 @@ class Access:
 
 
 def temp_folder(host: Host) -> Path:
-    """The session's own `$TMPDIR`. It goes when the session is deleted."""
-    return host.session.path.with_name("tmp")
+    """The session's own `$TMPDIR`. Not in the home, whose path may be long or hold spaces."""
+    shared = _real(host, Path(host.settings.environment.get("TMPDIR") or "/tmp"))
+    return Path(shared, f"lowtide-{os.getuid()}", host.session.spills.folder.name)
 
 
 def inside(path: str, folder: str) -> bool:

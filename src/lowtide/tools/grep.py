@@ -59,7 +59,8 @@ async def grep(given: Grep, call: ToolCall) -> str:
         if (left := matches[len(lines) :]) or not whole:
             count = f"{'' if whole else 'at least '}{len(left):,}"
             places = len({match.path for match in left})
-            lines.append(f"[{count} more matches in {places:,} files; narrow the search]")
+            where = "1 file" if places == 1 else f"{places:,} files"
+            lines.append(f"[{count} more matches in {where}; narrow the search]")
         return "\n".join(lines) or "No match."
 
     return await files.sized(len(output) * 16, listing)

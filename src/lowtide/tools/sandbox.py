@@ -2,12 +2,13 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from lowtide.core.text import one_line
-from lowtide.plugins import Approval, Host
+from lowtide.plugins import Approval, Host, ToolError
 from lowtide.store.files import make_private
 from lowtide.tools import process
 from lowtide.tools.access import Access, Level, inside, temp_folder
@@ -36,7 +37,19 @@ class Sandbox:
             else:
                 return self._confined(command), True
             await host.permissions.require(asked)
-        return Launch(self._shell(command), host.workspace, host.environment), False
+        return Launch(self._shell(command), host.workspace, self._environment()), False
+
+    def close(self) -> None:
+        with suppress(OSError):  # one that holds files stays, for a resumed session
+            temp_folder(self._host).rmdir()
+
+    def _environment(self) -> dict[str, str]:
+        """`$TMPDIR` is set in every mode: the model is told of it, and `$TMPDIR/*` is not `/*`."""
+        temp = temp_folder(self._host)
+        found = make_private(temp.parent).lstat()
+        if found.st_uid != os.getuid() or found.st_mode & 0o022 or temp.parent.is_symlink():
+            raise ToolError(f"{temp.parent} is not this user's alone. Remove it, or set TMPDIR.")
+        return self._host.environment | {"TMPDIR": str(make_private(temp))}
 
     async def _fault(self) -> str | None:
         if self._works:
@@ -49,7 +62,7 @@ class Sandbox:
 
     def _confined(self, command: str) -> Launch:
         host, handed = self._host, b""
-        environment = host.environment | {"TMPDIR": str(make_private(temp_folder(host)))}
+        environment = self._environment()
         zones = _zones(Access(host))
         if sys.platform == "darwin":
             profile = seatbelt(zones, network=self._network, unix_sockets=self._unix_sockets)
@@ -106,7 +119,7 @@ def _bubblewrap(zones: list[tuple[str, Level]]) -> list[str]:
         elif Path(path).is_dir():
             words += ["--tmpfs", path]
             sealed += ["--remount-ro", path]
-        else:
+        elif Path(path).is_file():
             words += ["--ro-bind", os.devnull, path]
         if path == "/":
             words += ["--dev", "/dev", "--proc", "/proc"]

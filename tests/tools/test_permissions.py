@@ -1,0 +1,219 @@
+"""The modes and the sandbox. Every target is a scratch file or a socket that the test made."""
+
+import os
+import shlex
+import socket
+import subprocess
+import sys
+
+import pytest
+from scripted import call
+
+from lowtide.tools.access import Access
+from lowtide.tools.sandbox import seatbelt
+
+PRIVATE = "# a private remark\n[]\n"
+
+
+def python(code):
+    return f"{sys.executable} -I -S -c {shlex.quote(code)}"
+
+
+def write(bench, path):
+    return bench("write", file_path=str(path), content="changed")
+
+
+def test_file_tools_write_nothing_outside(bench):
+    (kept := bench.outside / "kept").write_text("kept")
+    (bench.workspace / "folder").symlink_to(bench.outside)
+    (bench.workspace / "file").symlink_to(kept)
+    (bench.workspace / "dangling").symlink_to(bench.outside / "new")
+    sibling = f"{bench.workspace}-sibling/new"
+    for path in (kept, "../outside/new", "folder/a/b", "file", "dangling", sibling):
+        assert "--permission-mode full-access" in write(bench, path).text
+    assert bench("edit", file_path="file", old_string="kept", new_string="x").error
+    os.link(kept, bench.workspace / "hard")
+    assert not write(bench, "hard").error
+    assert [*bench.outside.iterdir()] == [kept] and kept.read_text() == "kept"
+    assert bench("read", file_path=str(kept)).text == "kept"
+
+
+def test_a_link_made_after_approval_is_not_followed(bench):
+    async def swap(approval):
+        (bench.workspace / "folder").symlink_to(bench.outside)
+        return "once"
+
+    bench.open(permission_mode="read-only").agent.host.permissions.ask = swap
+    assert write(bench, "folder/new").error and not [*bench.outside.iterdir()]
+
+
+@pytest.mark.parametrize(
+    ("answer", "asks", "files"), [("once", 2, 2), ("session", 1, 2), ("deny", 2, 0)]
+)
+def test_the_user_is_asked_for_a_write_outside(bench, answer, asks, files):
+    bench.open(answer=answer)
+    for name in "ab":
+        write(bench, bench.outside / name)
+    assert (len(bench.asked), len([*bench.outside.iterdir()])) == (asks, files)
+
+
+def test_a_change_of_mode_holds_at_once(bench):
+    assert not write(bench, "a").error
+    bench.agent.host.permissions.change("read-only")
+    assert write(bench, "b").error and bench.bash("touch b").error
+    assert bench.bash("cat a").text == "changed"
+    bench.agent.host.permissions.change("full-access")
+    assert (
+        not write(bench, bench.outside / "a").error and not bench.bash("touch ../outside/b").error
+    )
+
+
+def test_shell_tricks_write_nothing_outside(bench):
+    (kept := bench.outside / "kept").write_text("kept")
+    before = kept.stat()
+    tricks = [
+        "echo x > ../outside/new",
+        "ln -s ../outside/kept soft; echo x > soft",
+        "ln ../outside/kept hard && echo x > hard",
+        "mv ../outside/kept taken",
+        "rm ../outside/kept",
+        "chmod 777 ../outside/kept",
+        f"echo x > /proc/self/root{kept}",
+        f"echo x > /proc/1/root{kept}",
+        "exec 3< ../outside/kept; echo x > /proc/self/fd/3",
+        "mount -o remount,bind,rw /; echo x > ../outside/kept",
+        "unshare -rm sh -c 'mount -o remount,bind,rw /; echo x > ../outside/kept'",
+        "mv ../work ../outside/",
+    ]
+    results = bench.calls(*(call("bash", command=trick) for trick in tricks))
+    assert [trick for trick, result in zip(tricks, results, strict=True) if not result.error] == []
+    assert [*bench.outside.iterdir()] == [kept] and kept.read_text() == "kept"
+    assert kept.stat().st_ctime_ns == before.st_ctime_ns
+    assert "unsandboxed" in results[0].text
+
+
+def test_the_temp_folder_is_the_sessions_own(bench):
+    path = bench.bash("echo kept > $TMPDIR/a; printf $TMPDIR/a").text
+    assert bench.open(resume=True).bash("cat $TMPDIR/a").text == "kept\n"
+    assert bench("read", file_path=path).text == "kept\n"
+    bench.agent.host.permissions.change("full-access")
+    assert bench.bash("cat $TMPDIR/a").text == "kept\n"
+    assert bench.open().bash(f"cat {path}").error
+    (bench.root / f"temp/lowtide-{os.getuid()}").chmod(0o777)
+    assert "not this user's alone" in bench.bash("true").text
+
+
+@pytest.mark.parametrize("setting", ["network", "unixSockets"])
+def test_the_sandbox_reaches_a_socket_only_if_set_to(bench, setting, monkeypatch):
+    monkeypatch.chdir(bench.workspace)
+    family, address = {
+        "network": (socket.AF_INET, ("127.0.0.1", 0)),
+        "unixSockets": (socket.AF_UNIX, "socket"),
+    }[setting]
+    with socket.socket(family) as listener:
+        listener.bind(address)
+        listener.listen()
+        connect = python(
+            f"import socket; socket.socket({family:d}).connect({listener.getsockname()!r})"
+        )
+        assert bench.bash(connect).error
+        assert not bench.open({"id": "tool-bash", "config": {setting: True}}).bash(connect).error
+
+
+def test_a_command_can_still_talk_to_itself(bench):
+    code = "import socket as s; s.socketpair(); a = s.create_server(('127.0.0.1', 0)); "
+    assert not bench.bash(python(code + "s.create_connection(a.getsockname())")).error
+    assert bench.bash(python("import socket as s; s.socketpair(type=s.SOCK_DGRAM)")).error
+
+
+@pytest.mark.parametrize("home", ["home", "work/state/home"])
+def test_settings_and_other_sessions_are_out_of_reach(bench, home):
+    """F32: even where they lie in the workspace."""
+    home = bench.root / home
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "config.yml").write_text(PRIVATE)
+    patch = bench.put("conf/patch.yml", PRIVATE)
+    other = bench.open(home=home).bash("yes a private remark | head -n 30000").spill.path
+    log = bench.agent.session.path
+    own = bench.open(home=home, patches=[patch]).bash("seq 100000").spill.path
+    (bench.workspace / "link").symlink_to(home / "config.yml")
+    bench.bash("mv conf moved; mv state moved")
+    for path in map(str, (home / "config.yml", patch, other, log, "link")):
+        results = bench.calls(
+            call("read", file_path=path),
+            call("grep", pattern="remark", path=path),
+            call("write", file_path=path, content="changed"),
+            call("bash", command=f"cat {path}; rm -f $(realpath {path}); echo changed > {path}"),
+        )
+        assert not any("private remark" in result.text for result in results)
+    assert patch.read_text() == (home / "config.yml").read_text() == PRIVATE
+    assert bench("grep", pattern="remark", path=str(bench.root)).text == "No match."
+    assert "No file" in bench("glob", pattern="*.jsonl", path=str(bench.root)).text
+    assert bench.bash(f"tail -1 {own}").text == "100000\n"
+    assert bench.bash(f"echo x > {own}").error and write(bench, own).error
+    bench.agent.host.permissions.change("full-access")
+    assert bench("read", file_path="link").text == PRIVATE
+
+
+def test_a_hard_link_to_settings_is_no_way_round_the_file_tools(bench):
+    (bench.home / "config.yml").write_text(PRIVATE)
+    os.link(bench.home / "config.yml", bench.workspace / "hard")
+    assert "Refused" in bench("read", file_path="hard").text
+    assert bench("grep", pattern="remark").text == "No match."
+
+
+def test_our_own_environment_is_out_of_reach(bench):
+    path = f"/proc/{os.getpid()}/environ"
+    assert "Refused" in bench("read", file_path="/proc/self/environ").text
+    assert "Refused" in bench("grep", pattern="PATH", path=path).text
+    assert "No such file" in bench.bash(f"cat {path}").text
+
+
+def test_git_commits_but_its_hooks_and_config_are_guarded(bench):
+    subprocess.run(["git", "init", "-q", "--template=", bench.workspace], check=True)
+    config = (bench.workspace / ".git/config").read_text()
+    commit = "touch a; git add a && git -c user.name=a -c user.email=a@example.com commit -qm a"
+    assert not bench.bash(commit).error
+    for command in ("touch .git/hooks/pre-commit", "git config core.pager x", "mv .git old"):
+        assert bench.bash(command).error
+    assert write(bench, ".git/hooks/pre-commit").error and write(bench, ".git/config").error
+    assert (bench.workspace / ".git/config").read_text() == config
+
+
+def test_a_link_in_git_cannot_uncover_the_home(bench):
+    (bench.home / "notes").write_text(PRIVATE)
+    bench.bash(f"mkdir .git; ln -s {bench.home}/notes .git/config; ln -s {bench.home} .git/hooks")
+    assert "private" not in bench.bash("cat .git/config .git/hooks/notes").text
+
+
+def test_leaving_the_sandbox_needs_the_user(bench):
+    command = "touch ../outside/a"
+    assert "--permission-mode full-access" in bench.bash(command, unsandboxed=True).text
+    assert not [*bench.outside.iterdir()]
+    assert not bench.open(answer="session").bash(command, unsandboxed=True).error
+    assert [approval.action for approval in bench.asked] == [command]
+    assert bench.bash("touch ../outside/b").error
+
+
+def test_with_no_working_sandbox_bash_asks(bench, monkeypatch):
+    (broken := bench.outside / "bwrap").write_text("#!/bin/sh\necho no namespaces; exit 1\n")
+    broken.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{bench.outside}:{os.environ['PATH']}")
+    text = bench.bash("touch a").text
+    assert "no namespaces" in text and "Install bubblewrap" in text
+    assert not (bench.workspace / "a").exists()
+    assert not bench.open(answer="once").bash("touch a").error and len(bench.asked) == 1
+
+
+def test_a_bwrap_in_the_workspace_is_not_trusted(bench, monkeypatch):
+    bench.put("bin/bwrap", "#!/bin/sh\necho planted\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{bench.workspace}/bin:{os.environ['PATH']}")
+    assert bench.bash("echo real").text == "real\n"
+
+
+def test_the_macos_profile_states_inner_zones_after_outer_ones(bench):
+    zones = sorted(Access(bench.open().agent.host).zones.items())
+    profile = seatbelt(zones, network=False, unix_sockets=False)
+    hidden = profile.index(f'(deny file-read* (subpath "{bench.home}"))')
+    spills = profile.index(f'(allow file-read* (subpath "{bench.agent.session.spills.folder}"))')
+    assert hidden < spills and "network" not in profile

@@ -1,0 +1,67 @@
+import asyncio
+
+import pytest
+from scripted import Say, Stall, call
+
+from lowtide.core.events import Attempt, Reply, Result
+from lowtide.store import log
+
+PRICED = {"prices": {"input": 1, "output": 2}}
+
+
+def delegate(bench, *steps, task="Look around."):
+    bench.say(
+        "A secret of the parent.", Say(calls=[call("subagent", prompt=task)]), *steps, "Done."
+    )
+    return next(event for event in reversed(bench.events) if isinstance(event, Result))
+
+
+def booked(bench):
+    return [e for e in bench.events if isinstance(e, Attempt) and e.purpose == "subagent"]
+
+
+def test_only_the_report_and_the_cost_reach_the_parent(bench):
+    bench.open(model=PRICED).put("a.txt", "a long detail")
+    bench.say("/pin Never push.")
+    result = delegate(bench, Say(calls=[call("read", file_path="a.txt")]), "It is fine.")
+    _, _, child, parent = bench.server.steps
+    assert result.text == "It is fine." and "a long detail" not in parent.text
+    assert "secret of the parent" not in child.text and "Never push." in child.text
+    own_log = log.read(bench.agent.sessions.log_of(booked(bench)[0].session))
+    costs = [event.cost for event in own_log if isinstance(event, Reply)]
+    assert [attempt.cost for attempt in booked(bench)] == costs and len(costs) == 2
+    own = sum(event.cost for event in bench.events if isinstance(event, Reply))
+    assert bench.agent.session.view.totals.cost == pytest.approx(own + sum(costs))
+    assert bench.agent.sessions.latest() == bench.agent.session.id
+
+
+def test_a_subagent_cannot_widen_its_permissions_or_nest(bench):
+    bench.open(permission_mode="read-only")
+    calls = [call("write", file_path="a", content=""), call("subagent", prompt="Go deeper.")]
+    delegate(bench, Say(calls=calls), "Refused.", task="/permissions full-access")
+    assert bench.agent.host.permissions.mode == "read-only"
+    assert not (bench.workspace / "a").exists()
+    assert "no tool 'subagent'" in bench.server.steps[2].text
+
+
+def test_a_subagent_stops_at_its_budget_with_what_it_has(bench):
+    bench.open({"id": "tool-subagent", "config": {"maxSteps": 1}})
+    result = delegate(bench, Say("So far, nothing.", [call("glob", pattern="*")]))
+    assert result.text == "So far, nothing.\n[the subagent did not finish: Stopped after 1 steps]"
+
+
+def test_an_interrupted_subagent_is_still_paid_for(bench):
+    bench.open(model=PRICED)
+    steps = [Say(calls=[call("subagent", prompt="Go.")]), Say(calls=[call("glob", pattern="*")])]
+    bench.server.script(*steps, stall := Stall())
+
+    async def interrupt():
+        turn = asyncio.create_task(bench.agent.submit("Go."))
+        assert await asyncio.to_thread(stall.reached.wait, 10)
+        await bench.agent.interrupt()
+        return await turn
+
+    assert bench.run(interrupt()).status == "interrupted" and stall.closed.wait(5)
+    (attempt,) = booked(bench)
+    assert attempt.cost > 0
+    bench.agent.sessions.open(attempt.session).close()  # its lock was let go
