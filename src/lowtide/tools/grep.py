@@ -5,7 +5,6 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -53,10 +52,11 @@ async def grep(given: Grep, call: ToolCall) -> str:
     output, whole = await ripgrep.search(call.host, access, root, given.include, flags, _MOST_BYTES)
 
     def listing() -> str:
-        hides = cache(access.hides)
-        matches = sorted(match for match in _matches(output) if not hides(match.path))
-        lines = ripgrep.fitting(islice(_entries(matches, access, root), _MOST_SHOWN), call.limit)
-        if (left := matches[len(lines) :]) or not whole:
+        matches, hides = sorted(_matches(output)), cache(access.hides)
+        # ripgrep kept out of the hidden zones, but not out of a hard link into one.
+        first = [match for match in matches[:_MOST_SHOWN] if not hides(match.path)]
+        lines = ripgrep.fitting(_entries(first, access, root), call.limit)
+        if (left := first[len(lines) :] + matches[_MOST_SHOWN:]) or not whole:
             count = f"{'' if whole else 'at least '}{len(left):,}"
             places = len({match.path for match in left})
             where = "1 file" if places == 1 else f"{places:,} files"
