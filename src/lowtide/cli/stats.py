@@ -43,7 +43,7 @@ language_option = click.option(
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print one row for each step.")
 @click.option("--html", "as_html", is_flag=True, help="Print one self-contained page with charts.")
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="Default: stdout.")
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="A new file to write.")
 @language_option
 @settings_options
 def command(
@@ -68,11 +68,13 @@ def command(
     if as_json + as_csv + as_html > 1:
         raise UsageError("Choose one of --json, --csv and --html.")
     log = open_log(source or session, profile, patches, model)
-    if output and output.exists() and output.samefile(log.path):
-        raise UsageError(f"{output} is the log itself. Choose another --output.")
     with progress(log) as advance:
         report = sources.measure(log, advance)
-    if as_json:
+    if as_json and not output:
+        # As bytes, since a copy of a long session's JSON is tens of megabytes.
+        click.echo(msgspec.json.encode(report), nl=False)
+        text = ""
+    elif as_json:
         text = msgspec.json.encode(report).decode()
     elif as_csv:
         write_csv(report, table := io.StringIO(), events=events)

@@ -14,7 +14,7 @@ from lowtide.insight.report import KINDS, Report
 from lowtide.insight.words import Words, percent, seconds, tokens, usd
 
 _COLUMNS = 240
-_TIME_UNITS = (1, 60, 3600)
+_TIME_UNITS = {1: "s", 60: "m", 3600: "h"}
 
 
 def context(report: Report, words: Words) -> Markup:
@@ -55,7 +55,7 @@ def cache(report: Report, words: Words) -> Markup:
 def cost(report: Report, words: Words) -> Markup:
     """What had been spent by each step, summaries and subagents included."""
     total = report.totals.cost
-    plot = _Plot(report, series.ceiling(total or 0), usd)
+    plot = _Plot(report, series.ceiling(total or 0), lambda amount: f"${amount:g}")
     spent = [bucket[-1].spent or 0 for bucket in plot.buckets]
     plot.stack({"spent": spent})
     return plot.svg(words("chart-cost"), words, map(usd, spent), known=total is not None)
@@ -68,7 +68,8 @@ def time(report: Report, words: Words) -> Markup:
     tools = list(accumulate(sum(s.tool_seconds or 0 for s in b) for b in buckets))
     whole = model[-1] + tools[-1] if buckets else 0
     unit = max((unit for unit in _TIME_UNITS if unit * 2 <= whole), default=1)
-    plot = _Plot(report, series.ceiling(whole / unit) * unit, seconds)
+    top = series.ceiling(whole / unit) * unit
+    plot = _Plot(report, top, lambda span: f"{span / unit:g}{_TIME_UNITS[unit]}")
     plot.stack({"model": model, "tool": tools})
     tips = (
         f"{words('model')} {seconds(a)}\n{words('tools')} {seconds(b)}"

@@ -14,13 +14,15 @@ from lowtide.insight.words import Words, seconds
 Values = dict[str, str | float | None]
 
 _JUMP, _JUMP_SHARE, _LOWERED_INLINE = 8_000, 0.25, 6_000
+_LARGE_EXCESS = 10_000
 _LARGE, _LARGE_STEPS, _COMPACTED = 100_000, 10, 40_000
 _CARRIED = 30_000  # less old context than this is not worth a new session
 _SMALL, _SLOW_SECONDS = 60_000, 15
 _REREADS, _REREAD_STEPS = 3, 10
 _COLD_MISSES, _COLD_STEPS = 3, 5
 _CHURN_STEPS = 3
-_IDLE_SHARE, _IDLE_TOKENS = 0.1, 50_000
+_IDLE_TOKENS = 50_000
+_NOTICEABLE, _COSTLY = 0.03, 0.1  # of the bill
 _SHOWN = 3
 _TYPICAL = Prices(input=1, output=4, cache_read=0.1)  # only to rank, where prices are unknown
 _TERMS = re.compile(r"[a-z_]{4,}|(?=([\u4e00-\u9fff]{2}))")
@@ -73,12 +75,12 @@ def describe(finding: Finding, words: Words, harness: str = "lowtide") -> Descri
     same = harness == "lowtide" or (harness == "dsh" and finding.kind in ("jump", "churn"))
     if not same and f"{advice}-other" in words:
         advice += "-other"
-    stake = words("stake-tokens", tokens=finding.tokens)
+    stake = words("stake-share", share=finding.share)
     if finding.seconds is not None:
         stake = seconds(finding.seconds)
     elif finding.cost is not None:
         stake = words("stake-cost", cost=finding.cost)
-    lines = [f"{words('step-n', n=e.step)}: {words(e.kind, **e.figures)}" for e in finding.evidence]
+    lines = [words("at-step", n=e.step, text=words(e.kind, **e.figures)) for e in finding.evidence]
     title = words(finding.kind, **finding.figures)
     return Described(title, stake, lines, words(advice, **finding.figures))
 
@@ -149,7 +151,10 @@ def _jump(session: _Session) -> Finding | None:
         about: Values = {"tool": call.tool, "subject": call.subject, "calls": len(step.calls)}
         waste = _Waste(excess, excess * max(1, session.left(step)))
         cases.append((waste, _at(step, kind, tokens=added, **about)))
-    return session.finding("jump", cases)
+    finding = session.finding("jump", cases)
+    # A result within the default limit is ordinary, so it is worth a word only if it cost much.
+    excessive = any(waste.fresh > _LARGE_EXCESS for waste, _ in cases)
+    return finding if finding and (excessive or finding.share >= _NOTICEABLE) else None
 
 
 def _climb(session: _Session) -> Finding | None:
@@ -251,18 +256,18 @@ def _lost(session: _Session) -> Finding | None:
 
 
 def _cold(session: _Session) -> Finding | None:
-    """Misses that nothing explains, close together. A provider drops the odd entry anyway."""
+    """Misses that nothing explains, close together or costly. Any provider drops the odd entry."""
     missed = [(s, s.miss.tokens) for s in session.steps if s.miss and s.miss.cause == "prefix"]
     runs = zip(missed, missed[_COLD_MISSES - 1 :], strict=False)
     starts = [a.number for (a, _), (b, _) in runs if b.number - a.number < _COLD_STEPS]
-    if not starts:
-        return None
     cases = [
         (_Waste(lost), _at(step, "prefix-evidence", rate=step.hit_rate, tokens=lost))
         for step, lost in missed
     ]
-    after = any(0 < starts[0] - mark.step <= _COLD_MISSES for mark in session.compactions)
-    return session.finding("cold" if after else "prefix", cases)
+    after = starts and any(0 < starts[0] - m.step <= _COLD_MISSES for m in session.compactions)
+    finding = session.finding("cold" if after else "prefix", cases)
+    costly = finding and len(cases) >= _COLD_MISSES and finding.share >= _COSTLY
+    return finding if starts or costly else None
 
 
 def _churn(session: _Session) -> Finding | None:
@@ -289,7 +294,7 @@ def _idle(session: _Session) -> Finding | None:
         if (miss := step.miss) and miss.cause == "idle" and miss.tokens >= _IDLE_TOKENS
     ]
     finding = session.finding("idle", cases)
-    return finding if finding and finding.share >= _IDLE_SHARE else None
+    return finding if finding and finding.share >= _COSTLY else None
 
 
 _CHECKS: Sequence[Callable[[_Session], Finding | None]] = (

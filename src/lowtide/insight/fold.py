@@ -172,6 +172,7 @@ class Stats:
         turn.context, turn.growth = context, turn.growth + (step.growth or 0)
         for totals, pace in zip(self._totals, self._paces, strict=True):
             totals.steps += 1
+            totals.calls += len(reply.calls)
             totals.peak_context = max(totals.peak_context, context)
             totals.unmetered_steps += usage is None
             totals.unpriced_steps += reply.cost is None

@@ -12,7 +12,9 @@ from lowtide.core.prices import Prices, Usage
 
 N = TypeVar("N", int, float)
 Cause = Literal["rewrite", "idle", "prefix", "switch"]
-MarkKind = Literal["spill", "clear", "prune", "squeeze", "media", "compaction", "undo", "failure"]
+MarkKind = Literal[
+    "spill", "clear", "prune", "squeeze", "media", "policy", "compaction", "undo", "failure"
+]
 
 # What a context is made of, in the order that a chart stacks it.
 KINDS = (
@@ -96,6 +98,7 @@ class Totals(Figures):
     """Summary and subagent requests are in every sum, but are not steps."""
 
     steps: int = 0
+    calls: int = 0
     input_tokens: int | None = None  # cached ones included
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None

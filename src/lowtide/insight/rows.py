@@ -78,10 +78,12 @@ def step_cells(step: Step) -> list[str]:
 def turn_cells(turn: Turn) -> list[str]:
     """One for each of `COLUMNS`."""
     t = turn.totals
+    if not t.steps:
+        return [""] * len(COLUMNS)
     return [
         *(tokens(turn.context), growth(turn.growth), tokens(t.output_tokens), percent(t.hit_rate)),
         *(usd(t.cost), seconds(t.first_token_seconds), count(t.tokens_per_second)),
-        *(seconds(t.model_seconds), seconds(t.tool_seconds)),
+        *(seconds(t.model_seconds), seconds(t.tool_seconds) if t.calls else ""),
     ]
 
 

@@ -22,7 +22,7 @@ __all__ = ["Comparison", "Outcome", "Recording", "Replay"]
 
 DSH = ContextSettings(planner=None)
 # About what our own system prompt and tools take, in place of another harness's.
-_OUR_ENVELOPE = Envelope("", [], system_tokens=500, tool_tokens=1_500)
+_OUR_ENVELOPE = Envelope("", [], system_tokens=300, tool_tokens=1_000)
 
 
 class Replay:
@@ -60,9 +60,9 @@ class Replay:
             outcomes.append(self.run("patched", self.settings))
         elif patched:
             outcomes.append(structs.replace(ours, name="patched"))
-        return Comparison(
-            report.id, report.harness, route.model, route.window, route.prices, outcomes
-        )
+        alike = self._setup.recorded and report.harness == "lowtide"
+        about = (report.id, report.harness, route.model, route.window, route.prices)
+        return Comparison(*about, outcomes, alike)
 
     def run(self, name: Name, settings: ContextSettings) -> Outcome:
         separate = settings.compaction and settings.compaction.summarization_model

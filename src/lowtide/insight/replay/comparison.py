@@ -30,6 +30,7 @@ class Comparison(Figures):
     window: int | None
     prices: Prices | None
     outcomes: list[Outcome]
+    like_for_like: bool  # "recorded" has the same tokenizer, system prompt and tools as the rest
     estimate: bool = True
 
     def cells(self, words: Words) -> list[list[str]]:
@@ -38,12 +39,13 @@ class Comparison(Figures):
         labels = ("cost", "ratio", "input", "hits", "peak", "compactions", "rereads")
         columns = [["", *(words(f"replay-{label}") for label in labels)]]
         for o in self.outcomes:
-            ratio = o.cost / base if base and o.cost is not None and not o.error else None
+            comparable = not o.error and (self.like_for_like or o.name != "recorded")
+            ratio = percent(o.cost / base) if base and o.cost is not None and comparable else ""
             read = o.cache_read_tokens
             hits = read / o.input_tokens if o.input_tokens and read is not None else None
             columns.append(
                 [
-                    *(words(f"replay-{o.name}"), ">" * bool(o.error) + usd(o.cost), percent(ratio)),
+                    *(words(f"replay-{o.name}"), ">" * bool(o.error) + usd(o.cost), ratio),
                     *(tokens(o.input_tokens), percent(hits), tokens(o.peak_context)),
                     *(count(o.compactions), count(o.rereads)),
                 ]
@@ -56,5 +58,5 @@ class Comparison(Figures):
                 name = words(f"replay-{o.name}")
                 yield words("replay-failed", name=name, step=o.steps + 1, error=o.error)
         yield words("replay-note")
-        if self.harness != "lowtide":
+        if not self.like_for_like:
             yield words("replay-foreign")

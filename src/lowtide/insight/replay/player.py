@@ -102,7 +102,7 @@ class Player:
             self._lately[need.text] = None
         calls = [Call(call.id, call.name, call.arguments) for call in recorded.calls]
         reply = Reply(recorded.text, recorded.reasoning, calls)
-        output = round(recorded.tokens * self._scale)
+        output = round(self._recording.written[index] * self._scale)
         if self._setup.recorded and recorded.usage:
             output = recorded.usage.output
         reply.usage = self._usage(request, output)

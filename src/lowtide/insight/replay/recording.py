@@ -20,6 +20,7 @@ from lowtide.core.events import (
     User,
 )
 from lowtide.core.prices import Usage
+from lowtide.core.tokens import message_tokens
 from lowtide.insight.fold import Stats
 from lowtide.insight.report import Report
 
@@ -46,6 +47,7 @@ class Recording:
         self.events: list[Said] = []
         self.texts: list[str] = []  # all that each event put in view
         self.needs: dict[int, list[Need]] = {}  # by the index of a reply
+        self.written: dict[int, int] = {}  # the same -> its tokens as the model wrote it
         self.envelope: Envelope | None = None
         self.route: Route | None = None
         self.requests: list[Usage] = []
@@ -96,15 +98,18 @@ class Recording:
         self._previous, self._added = prompt, reply.tokens
 
     def _reply(self, reply: Reply) -> None:
-        needs, written = [], []
+        needs, written, size = [], [], message_tokens(reply.text, reply.reasoning or "")
         for call in reply.calls:
             given = calls.arguments(call)
             values = [v for key, v in given.items() if isinstance(v, str) and key != "description"]
+            # A model writes each value bare: the escapes in the JSON are the API's, and are free.
+            bare = " ".join(f"{key} {value}" for key, value in given.items()) or call.arguments
+            size += message_tokens(f"{call.name} {bare}")
             written += values or [call.arguments]
             needs += [need for key in _OLD_TEXT if (need := self._replaced(given.get(key)))]
         names = names_in("\n".join(written))
         needs += [Need(name, self._sources[name]) for name in names if name in self._sources]
-        self.needs[len(self.events)] = needs
+        self.needs[len(self.events)], self.written[len(self.events)] = needs, size
         self._keep(reply, "\n".join([reply.text, reply.reasoning or "", *written]))
 
     def _replaced(self, old: object) -> Need | None:

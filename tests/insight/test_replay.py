@@ -1,0 +1,87 @@
+import pytest
+
+from lowtide.config.settings import Settings
+from lowtide.context.settings import ContextSettings, Planner
+from lowtide.core import events
+from lowtide.core.request import Request
+from lowtide.core.tokens import message_tokens
+from lowtide.insight.replay import DSH, Recording, Replay
+from lowtide.insight.replay.cache import PrefixCache
+from lowtide.insight.replay.suggest import suggest
+from lowtide.insight.words import Words
+
+PROSE = "the quick brown fox jumps over the lazy dog\n" * 150
+
+
+def work(story, steps, text=PROSE):
+    story.steps(steps, message_tokens(text), text=text)
+
+
+@pytest.fixture
+def replay(story, tmp_path):
+    def make(*patches, model=None):
+        settings = Settings(patches=patches, home=tmp_path, environment={})
+        return Replay(Recording(story.events), settings, model)
+
+    return make
+
+
+def test_cache_hits_only_on_a_stored_prefix_that_has_not_expired():
+    cache, envelope = PrefixCache(60, 1, keeps_replies=False), events.Envelope("", [], 1_280, 0)
+    a, b, c, d = (events.User("", 1_280, seq=seq) for seq in range(1, 5))
+
+    def hit(now, *items):
+        return cache.send(Request(envelope, items, 1), now)[1] // 1_280
+
+    assert [hit(0, a, b), hit(1, a, b, c), hit(2, a, c), hit(3, a, d)] == [0, 3, 0, 2]
+    assert hit(64, a, d) == 0
+
+
+def test_same_settings_give_back_the_recorded_bill_and_the_planner_a_lower_one(story, replay):
+    work(story, 200)
+    recorded, dsh, ours = replay().compare().outcomes
+    assert dsh.cost == pytest.approx(recorded.cost, rel=0.05)
+    assert (dsh.compactions, dsh.rereads, dsh.steps) == (0, 0, 200)
+    assert ours.compactions and ours.cost < dsh.cost and ours.peak_context < dsh.peak_context / 2
+
+
+def test_recorded_pause_expires_the_cache(story, replay):
+    work(story, 10)
+    warm = replay().run("dsh", DSH)
+    story.now += 301
+    work(story, 1)
+    assert replay().run("dsh", DSH).cache_read_tokens == warm.cache_read_tokens
+
+
+def test_edit_of_text_that_was_folded_away_is_charged_a_reread(story, replay):
+    line = "the line that a later edit must quote exactly"
+    work(story, 1, f"{PROSE}{line}\n")
+    work(story, 40)
+    story.step(5, "edit", file_path="a", old_string=line, new_string="b")
+    tight = ContextSettings(planner=Planner(max_context_tokens=20_000))
+    assert (replay().run("dsh", DSH).rereads, replay().run("patched", tight).rereads) == (0, 1)
+
+
+def test_spilled_result_is_replayed_at_its_whole_size(story, replay):
+    story.step(message_tokens(PROSE), text=PROSE, spill=events.Spill("/gone", 200_000, 50_000))
+    story.step(None)
+    unspilled = replay([{"id": "spill-policy", "disabled": True}]).compare().outcomes
+    assert unspilled[2].peak_context < 16_000 < 45_000 < unspilled[3].peak_context
+
+
+def test_window_too_small_is_reported_and_not_hidden(story, replay):
+    work(story, 3)
+    model = {"id": "tiny", "config": {"contextWindow": 2_000, "baseURL": "http://localhost"}}
+    comparison = replay({"models": [model]}, model="tiny").compare()
+    assert "stopped at step 1" in next(comparison.notes(Words()))
+    assert comparison.outcomes[0].cost is None
+
+
+def test_suggested_patch_loads_and_gives_the_promised_bill(story, replay, tmp_path):
+    work(story, 120)
+    off = [{"id": "context-planner", "disabled": True}]
+    suggestion = suggest(replay(off))
+    (patch := tmp_path / "patch.yml").write_text(suggestion.text(Words("zh")), "utf-8")
+    patched = replay(off, patch)
+    assert patched.run("patched", patched.settings).cost == suggestion.after.cost
+    assert suggestion.after.cost < suggestion.before.cost

@@ -1,0 +1,88 @@
+import csv
+import io
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from lowtide.insight import charts
+from lowtide.insight.export import write_csv
+from lowtide.insight.layout import cells
+from lowtide.insight.page import page
+from lowtide.insight.terminal import report_text, stats_text
+from lowtide.insight.words import Words
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def eventful(story):
+    story.step(None)
+    story.user("请把解析器里的错误全部修好，然后运行测试" * 5 + "\x1b[2J")
+    story.step(20_000, MARKUP, command=f"{MARKUP} 构建日志 \x1b]0;title\x07")
+    story.steps(20, 2_000)
+    story.compact()
+    story.steps(3)
+    return story
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+@pytest.mark.parametrize("width", [40, 80, 120])
+def test_terminal_view_fits_its_width_and_holds_no_escape(eventful, language, width):
+    text = report_text(eventful.report, Words(language), width, events=True, every=True)
+    assert max(map(cells, text.split("\n"))) <= width
+    assert "\x1b" not in text
+    assert Words(language)("event-compaction") in text
+
+
+def test_event_rows_are_shown_only_when_asked_for(eventful):
+    assert "freed" in report_text(eventful.report, Words(), events=True)
+    assert "freed" not in report_text(eventful.report, Words())
+    assert "story" in stats_text(eventful.events)
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "＝1", "a;=1"])
+def test_csv_cell_cannot_become_a_formula(story, name):
+    story.switch(name)
+    story.user("many words " * 3_000)
+    story.step(5_000, name)
+    story.compact()
+    story.step()
+    write_csv(story.report, file := io.StringIO(), events=True)
+    first, event, last = csv.DictReader(io.StringIO(file.getvalue()))
+    for cell in (first["model"], first["detail"]):
+        assert not re.search(r"(^|;)\s*[-=+@＝]", cell)
+    assert (event["kind"], first["growth"], int(last["growth"]) < 0) == ("compaction", "", True)
+
+
+def test_charts_stay_light_and_address_every_step(story):
+    story.steps(5_000, 100)
+    report = story.report
+    for chart in (charts.context, charts.cache, charts.cost, charts.time):
+        svg = chart(report, Words())
+        spans = [
+            range(int(a), int(b) + 1)
+            for a, b in re.findall(r'seq="(\d+)" data-seq-end="(\d+)', svg)
+        ]
+        assert {step.seq for step in report.steps} <= {seq for span in spans for seq in span}
+        assert len(svg) < 70_000
+        assert "style" not in svg
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_page_stands_alone_shows_text_as_text_and_toggles_events(eventful, tmp_path):
+    (path := tmp_path / "stats.html").write_text(page(eventful.report, Words("zh")), "utf-8")
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        requests = []
+        tab.on("request", lambda request: requests.append(request.url))
+        tab.set_viewport_size({"width": 400, "height": 800})
+        tab.goto(path.as_uri())
+        assert requests == [path.as_uri()]
+        assert tab.locator("img, script, [style]").count() == 0
+        assert MARKUP in tab.locator(".lt-finding").inner_text()
+        assert tab.evaluate("document.documentElement.scrollWidth") == 400
+        assert tab.locator(".lt-event").is_visible()
+        tab.get_by_label("显示事件").uncheck()
+        assert not tab.locator(".lt-event").is_visible()
