@@ -117,7 +117,7 @@ def test_pause_is_a_finding_only_if_it_lost_the_cache(story, hit, expected):
 
 
 def test_larger_stake_comes_first(story):
-    story.step(9_000)
+    story.step(20_000)
     story.steps(30, 1_000, hit=0)
     findings = found(story)
     assert list(findings) == ["prefix", "jump"]

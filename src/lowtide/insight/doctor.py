@@ -182,11 +182,12 @@ def _subject(session: _Session) -> Finding | None:
         start = end - turn.totals.steps
         said = {found[1] or found[0] for found in _TERMS.finditer(turn.prompt.lower())}
         subjects = (call.subject for step in steps[start:end] for call in step.calls)
-        used = set(_FILES.findall(" ".join([turn.prompt, *subjects])))
+        touched = set(_FILES.findall(" ".join(subjects)))
+        used = touched | set(_FILES.findall(turn.prompt))
         if (
             0 < start < end
             and not steps[start - 1].calls
-            and (used and files and not used & files)
+            and (touched and files and not used & files)
             and (len(said) >= 4 and len(said & terms) < len(said) / 4)
             and (old := _history(steps[start])) >= _CARRIED
             and start >= counted
@@ -199,7 +200,8 @@ def _subject(session: _Session) -> Finding | None:
             counted = start + carried
         files |= used
         terms |= said
-    return session.finding("subject", cases)
+    finding = session.finding("subject", cases)
+    return finding if finding and finding.share >= _NOTICEABLE else None
 
 
 def _history(step: Step) -> int:

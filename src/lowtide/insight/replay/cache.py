@@ -14,6 +14,7 @@ class PrefixCache:
 
     def __init__(self, ttl: float | None, scale: float, *, keeps_replies: bool) -> None:
         self._ttl, self._scale, self._keeps_replies = ttl, scale, keeps_replies
+        self.sizes: dict[int, int] = {}  # by seq, where better known than an item's own estimate
         self._used: dict[int, float] = {}  # a stored prefix -> when it was last used
         self._chain: list[tuple[int, int]] = []  # each prefix of the last request, and its size
         self._last: tuple[object, ...] = ()
@@ -29,7 +30,8 @@ class PrefixCache:
         chain = self._chain
         for item in items[len(chain) - 1 :]:
             prefix, size = chain[-1]
-            chain.append((hash((prefix, item.seq, item.tokens)), size + item.tokens))
+            size += self.sizes.get(item.seq, item.tokens)
+            chain.append((hash((prefix, item.seq, item.tokens)), size))
         self._last, self._newest = state, items[-1] if items else None
 
         end = next((i for i in range(len(items), -1, -1) if self._holds(chain[i][0], now)), None)

@@ -107,7 +107,8 @@ class Player:
             output = recorded.usage.output
         reply.usage = self._usage(request, output)
         self._now = max(self._now, recorded.time)
-        self._shown(index, self._engine.record(reply))
+        self._shown(index, reply := self._engine.record(reply))
+        self._cache.sizes[reply.seq] = self._recording.written[index]
         self.steps += 1
 
     def _results(self, results: Sequence[tuple[int, Result]]) -> None:

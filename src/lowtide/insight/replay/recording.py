@@ -80,8 +80,8 @@ class Recording:
             case TurnEnd():
                 self._keep(event, "")
             case Reply():
-                self._calibrate(event)
                 self._reply(event)
+                self._calibrate(event)
             case Result():
                 self._added += event.tokens
                 whole = structs.replace(event, text=_restored(event))
@@ -95,7 +95,7 @@ class Recording:
         if prompt and self._previous and prompt > self._previous:
             self._counted += prompt - self._previous
             self._estimated += self._added
-        self._previous, self._added = prompt, reply.tokens
+        self._previous, self._added = prompt, self.written[len(self.events) - 1]
 
     def _reply(self, reply: Reply) -> None:
         needs, written, size = [], [], message_tokens(reply.text, reply.reasoning or "")
