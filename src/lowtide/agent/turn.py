@@ -15,6 +15,7 @@ from lowtide.plugins import Host
 
 # Steps in a row with the same calls: and the same results too, or whatever the results.
 _WARN_AT, _STOP_AT, _STOP_ANYWAY_AT = 5, 12, 60
+_WAITING = 10  # seconds; a repeated call that takes this long is polling, not looping
 _STOPPED_SHORT = {
     "length": "The reply was cut off at the output limit. Ask to go on, or raise maxOutputTokens.",
     "filtered": "The provider's content filter stopped the reply.",
@@ -86,6 +87,8 @@ class Turn:
             raise LowtideError(f"Stopped at ${spent:.4f} (--max-cost). Go on with --continue.")
 
     def _check_progress(self, reply: Reply, results: list[Result]) -> None:
+        if sum(result.seconds or 0 for result in results) >= _WAITING:
+            self._last = (None, None)
         step = [(c.name, c.arguments) for c in reply.calls], [result.text for result in results]
         self._same_calls = self._same_calls + 1 if step[0] == self._last[0] else 1
         self._same_results = self._same_results + 1 if step == self._last else 1

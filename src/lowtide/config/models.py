@@ -39,6 +39,13 @@ def resolve(entry: document.ModelEntry, where: str, environment: Mapping[str, st
         config = structs.replace(stated, **{f: getattr(facts.config, f) for f in unstated})
         if stated.context_window and not stated.max_output_tokens:
             config = structs.replace(config, max_output_tokens=None)
+    elif (
+        provider == "openai-compatible"
+        and not stated.base_url
+        and not unset
+        and "deepseek" not in name
+    ):
+        raise UsageError(f"{where}: `{name}` is not a known model. Give it a baseURL.")
     base_url = (stated.base_url or url).rstrip("/")
     host = _host(base_url, where) if base_url else None
     source = document.variable_in(written.get("apiKey")) or f"apiKey in {where}"

@@ -14,7 +14,12 @@ from lowtide.core.events import Checkpoint, Excerpt, FoldReason, Item, Ledger, R
 from lowtide.core.prompts import prompt
 
 # The most that each section takes, however large the window.
-_WORDS, _NOTES, _DOCUMENTS, _FACTS, _NAMES, _REGIONS = 40_000, 12_000, 6_000, 1_200, 3_000, 2_000
+_WORDS, _NOTES, _DOCUMENTS, _FACTS, _NAMES, _REGIONS = 40_000, 12_000, 6_000, 800, 6_000, 14_000
+_EXCERPTS = {
+    "pointed": "{}, which the user pointed to, as last seen",
+    "read": "From {}, as last seen",
+    "edited": "You wrote in {}",
+}
 
 
 def cut_for(items: Sequence[Item], keep: int) -> int:
@@ -46,7 +51,7 @@ class Draft:
         span, self._tail = view.items[:cut], view.items[cut:]
         self.span_tokens = sum(item.tokens for item in span)
         reader = Reader(span)
-        ledger = self._ledger = reader.ledger()
+        ledger = self._ledger = reader.ledger(remembered=min(2_500, room // 32))
         past, active = ledger.words, []
         if view.in_turn and past and not any(isinstance(item, User) for item in self._tail):
             past, active = past[:-1], [words.shortened(past[-1], room // 4)]
@@ -57,14 +62,14 @@ class Draft:
 
         held = view.checkpoint.tokens if view.checkpoint else 0
         required = sum(said.tokens for said in ledger.words) + tokens.estimate(self._standing)
-        left = min(room // 6, spare - required, held + (self.span_tokens - held) // 4)
+        left = min(room // 6, spare - required, held + (self.span_tokens - held) // 3)
         ledger.excerpts = reader.working_set.documents(min(_DOCUMENTS, left // 2))
         left -= tokens.estimate("".join(map(_excerpt, ledger.excerpts)))
         self._facts = _facts(ledger, max(150, min(_FACTS, left // 3)))
         left -= tokens.estimate(self._facts)
         self._for_names = min(_NAMES, left * 2 // 3)
         left -= self._for_names
-        ledger.excerpts += reader.working_set.regions(ledger.files, min(_REGIONS, left // 2))
+        ledger.excerpts += reader.working_set.regions(ledger.files, min(_REGIONS, left))
 
     def checkpoint(self, summary: str, reason: FoldReason) -> Checkpoint:
         ledger, span = self._ledger, self._view.items[: self.cut]
@@ -77,9 +82,9 @@ class Draft:
         if listing := names.listing(ledger.names, "\n".join(in_view), self._for_names):
             sections.insert(1, f"## Other paths and names that came up\n{listing}")
         body = markers.escaped("\n\n".join(section for section in sections if section))
-        record = f"{self._standing}<record>\n{body}\n</record>"
+        record = f"{self._standing}<record>\n{body}\n</record>\n"
         closing = f"{self._state or prompt('checkpoint-waiting')}\n</checkpoint>"
-        opening = prompt("checkpoint-opening")
+        opening = prompt("checkpoint-opening") + "\n"
         size = tokens.message_tokens(opening, record, closing)
         size += sum(said.tokens for said in ledger.words)
         through = max(item.through if isinstance(item, Checkpoint) else item.seq for item in span)
@@ -129,8 +134,7 @@ def _newest(lines: list[str], budget: int) -> Iterable[str]:
 
 
 def _excerpt(excerpt: Excerpt) -> str:
-    what = ", which the user pointed to" if excerpt.pointed else ""
-    return f"## From {excerpt.path}{what}, as last seen\n{excerpt.text}"
+    return f"## {_EXCERPTS[excerpt.kind].format(excerpt.path)}\n{excerpt.text}"
 
 
 def _shown(item: Item) -> str:

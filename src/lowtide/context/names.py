@@ -1,14 +1,15 @@
 """Paths and code names: what a model must copy exactly and cannot guess."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 
 from lowtide.core.tokens import estimate
 
 _CANDIDATE = re.compile(r"[A-Za-z_][\w./-]{3,}[A-Za-z0-9]", re.ASCII)
 _LONGEST = 160
-_FADE = 0.985  # a name's weight halves in 46 steps
-_REMEMBERED = 1_500
+_FADE = 0.99  # a name's weight halves in 70 steps
+_NEGLIGIBLE = 0.04
 
 
 def names_in(text: str) -> list[str]:
@@ -17,6 +18,7 @@ def names_in(text: str) -> list[str]:
         word
         for word in dict.fromkeys(_CANDIDATE.findall(text))
         if len(word) <= _LONGEST
+        and ".." not in word
         and ("_" in word or "." in word or "/" in word or not _one_case(word[1:]))
     ]
 
@@ -31,7 +33,7 @@ class Weights:
     def step(self) -> None:
         self._unit /= _FADE
         if self._unit > 1e6:
-            self._weights, self._unit = self.heaviest(), 1.0
+            self._weights, self._unit = self.heaviest(len(self._weights)), 1.0
 
     def used(self, names: Iterable[str]) -> None:
         """The model or the user wrote these."""
@@ -39,11 +41,12 @@ class Weights:
 
     def seen(self, names: list[str]) -> None:
         """A tool showed these. One name among hundreds is less telling than one among five."""
-        self._add(names, 0.5 / (1 + len(names) / 25) ** 0.5)
+        self._add(names, 0.3 / (1 + len(names) / 100) ** 0.5)
 
-    def heaviest(self) -> dict[str, float]:
-        ranked = sorted(self._weights.items(), key=lambda pair: -pair[1])[:_REMEMBERED]
-        return {name: round(weight / self._unit, 3) for name, weight in ranked}
+    def heaviest(self, most: int) -> dict[str, float]:
+        ranked = sorted(self._weights.items(), key=lambda pair: -pair[1])[:most]
+        weights = ((name, round(weight / self._unit, 3)) for name, weight in ranked)
+        return {name: weight for name, weight in weights if weight >= _NEGLIGIBLE}
 
     def _add(self, names: Iterable[str], weight: float) -> None:
         weights, amount = self._weights, weight * self._unit
@@ -52,17 +55,28 @@ class Weights:
 
 
 def listing(weights: dict[str, float], in_view: str, budget: int) -> str:
-    """The heaviest names that `in_view` lacks, within `budget` tokens, sorted to show kinship."""
-    visible = set(names_in(in_view))
-    missing = [name for name in weights if name not in visible]
-    cost = estimate(" ".join(missing)) / max(1, sum(map(len, missing)) + len(missing))
-    chosen, left = [], budget / max(cost, 0.1)
-    for name in missing:
-        if (left := left - len(name) - 1) < 0:
-            break
-        chosen.append(name)
-    whole = " ".join(chosen)
-    return " ".join(sorted(name for name in chosen if whole.count(name) == 1))
+    """The names that `in_view` lacks, best value for their length first, within `budget` tokens.
+
+    They are sorted, so that related ones stand together.
+    """
+    copies = _copies(weights)
+    missing = [name for name in weights if name not in copies and name not in in_view]
+    missing.sort(key=lambda name: -weights[name] / (len(name) + 4))
+    whole = " ".join(missing)
+    room = budget * len(whole) // max(1, estimate(whole))
+    chosen = whole[: room + 1].rpartition(" ")[0] if room < len(whole) else whole
+    return " ".join(sorted(name for name in chosen.split() if chosen.count(name) == 1))
+
+
+def _copies(names: Collection[str]) -> set[str]:
+    """Known paths again under one more folder: a diff's a/ and b/, or a one-off scratch folder."""
+    paths = [name.partition("/") for name in names if name.count("/") > 1]
+    under = Counter(folder for folder, _, _ in paths)
+    return {
+        f"{folder}/{rest}"
+        for folder, _, rest in paths
+        if rest in names and (folder in ("a", "b") or under[folder] == 1)
+    }
 
 
 def _one_case(word: str) -> bool:

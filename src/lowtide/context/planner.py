@@ -18,9 +18,10 @@ from lowtide.core.prices import Prices
 
 # With no prices: a dear miss and a cheap hit, which errs on the side of leaving history alone.
 _ASSUMED = Prices(input=1.0, output=4.0, cache_read=0.02)
-_FIRST_CHECKPOINT = 8_000
+_FIRST_CHECKPOINT = 12_000
 _FIRST_SUMMARY = 2_000
 _REREAD = 2_000  # fresh tokens that it takes to look at something again
+_USUAL_REREADS = 4
 _MISSES_WITHOUT_CACHE = 4
 
 
@@ -102,8 +103,10 @@ def plan(view: View, settings: Planner, now: float, writer: Prices | None = None
         remarks.append("the cache has expired, so the fold breaks none")
     if writer:
         price += (count - after) * writer.input
+    reread = _REREAD * miss + count * hit  # a step of its own, and fresh tokens
+    price += _USUAL_REREADS * reread
     if count >= settings.min_context_tokens and rent >= price and (again := _rereads(view)):
-        price += again * (_REREAD * miss + after * hit)
+        price += again * reread
         remarks.append(f"the last fold caused {again} re-reads, which are added to the cost")
     if settings.patience != 1:
         price *= settings.patience

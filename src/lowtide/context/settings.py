@@ -142,7 +142,7 @@ class Planner(Section):
     ] = 48_000
     tail_tokens: Annotated[
         Count, Meta(description="Recent history that a planned fold keeps word for word.")
-    ] = 12_000
+    ] = 4_000
 
 
 class ContextSettings(Struct, frozen=True):

@@ -19,7 +19,7 @@ _SENTENCE = re.compile(r"(?:[^\n.。！？]|\.(?!\s)){1,400}[.。！？]?")
 
 
 def quoted(user: User) -> Words:
-    text = f"<user-said id={user.seq}>\n{user.text}\n</user-said>"
+    text = f"<user-said id={user.seq}>\n{user.text}\n</user-said>\n"
     return Words(user.seq, text, tokens.message_tokens(text), bool(_RULE.search(user.text)))
 
 

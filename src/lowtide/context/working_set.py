@@ -1,38 +1,46 @@
-"""File text that stays in view after a fold: what the user pointed to, and what is being edited."""
+"""File text that stays in view after a fold, because the model is likely to need it again.
+
+Three kinds earn their place: documents that the user pointed to, files that had to be read again
+after the last fold, and the model's own recent edits, which it revises far more often than it
+returns to anything that it only read.
+"""
 
 import re
 from typing import Any
+from zlib import crc32
 
 from msgspec import structs
 
 from lowtide.context import markers
 from lowtide.core import tokens
-from lowtide.core.events import Excerpt, FileUse, Result
+from lowtide.core.events import Excerpt, FileUse, Ledger, Result
 
-_FILE_NAME = re.compile(r"[\w-][\w.-]{0,80}", re.ASCII)
 _DOCUMENT = re.compile(
-    r"(?i).+\.(?:md|mdx|txt|rst|adoc)|.*(?:spec|requirement|instruction|task|plan).*\.\w+"
+    r".+\.(?:md|mdx|txt|rst|adoc)"
+    r"|(?:.*[_-])?(?:spec|requirement|instruction|task|plan)s?\.(?:ya?ml|json|toml|org|html)"
 )
 _PRINTS = re.compile(r"(?:cat|head|sed|nl)\s[^|;&#>]*?([^\s'\"|;&#>]+)['\"]?\s*$")
-_AROUND = 12  # lines on each side of an edit
-
-
-def documents_named(text: str) -> set[str]:
-    names = (name.rstrip(".") for name in set(_FILE_NAME.findall(text)))
-    return {name.lower() for name in names if "." in name and _DOCUMENT.fullmatch(name)}
+_LARGEST_EDIT = 5_000  # characters; more is a new file, and is read again when it is wanted
+_ANY_EDITS, _A_REVISION, _A_REREAD = 1_500, 600, 3_000  # tokens kept for each
+_LONG_AGO = 16  # events; an edit mended sooner than that would still have been in view
+_TELLING_LINE = 16  # characters; a shorter line, such as a lone brace, may come from anywhere
 
 
 class WorkingSet:
     """Follows reads and edits, so that each excerpt is the text as the model last knew it."""
 
-    def __init__(self, earlier: list[Excerpt], documents: set[str]) -> None:
-        self._excerpts = list(earlier)
-        self._documents = documents
-        self._edits: dict[str, list[str]] = {}
+    def __init__(self, earlier: Ledger, user_said: str) -> None:
+        self._excerpts = list(earlier.excerpts)
+        self.written = dict.fromkeys(earlier.written, 0)  # a line's checksum -> when it was written
+        self.revisions = earlier.revisions / 2
+        self._user_said = user_said.lower()
 
     def read(self, path: str, result: Result) -> None:
         if not result.cut and not result.images:
-            self._put(Excerpt(result.seq, path, result.text, self._is_pointed(path)))
+            pointed = self._is_pointed(path)
+            self._excerpts.append(
+                Excerpt(result.seq, path, result.text, "pointed" if pointed else "read")
+            )
 
     def ran(self, command: str, result: Result) -> None:
         if len(command) < 500 and (m := _PRINTS.match(command)) and self._is_pointed(m[1]):
@@ -40,70 +48,75 @@ class WorkingSet:
 
     def changed(self, path: str, given: dict[str, Any], seq: int) -> None:
         old, new = given.get("old_string"), given.get("new_string", given.get("content"))
-        mine = [excerpt for excerpt in self._excerpts if excerpt.path == path]
-        if not isinstance(old, str):  # written whole, so what was known of it is void
+        if isinstance(new, str):
+            self._count_revision(old if isinstance(old, str) else new, new, seq)
+        if not (isinstance(old, str) and isinstance(new, str)):  # what was known of it is void
             self._excerpts = [excerpt for excerpt in self._excerpts if excerpt.path != path]
-        if not isinstance(new, str):
+            if isinstance(new, str) and self._is_pointed(path):
+                self._excerpts.append(Excerpt(seq, path, new, "pointed"))
+            elif isinstance(new, str) and len(new) <= _LARGEST_EDIT:
+                self._excerpts.append(Excerpt(seq, path, new, "edited"))
             return
-        holder = next((e for e in reversed(mine) if isinstance(old, str) and old in e.text), None)
-        if holder and isinstance(old, str):
-            self._excerpts.remove(holder)
-            text = holder.text.replace(old, new, -1 if given.get("replace_all") else 1)
-            self._put(structs.replace(holder, seq=seq, text=text))
-        else:
-            self._put(Excerpt(seq, path, new, self._is_pointed(path) and old is None))
-        self._edits.setdefault(path, []).append(new if old else "")
+        covered = False
+        for excerpt in [e for e in self._excerpts if e.path == path]:
+            if old in excerpt.text:
+                self._excerpts.remove(excerpt)
+                text = excerpt.text.replace(old, new, -1 if given.get("replace_all") else 1)
+                self._excerpts.append(structs.replace(excerpt, text=text))
+                covered |= excerpt.kind != "read"
+            elif excerpt.kind == "edited" and not _lines(old).isdisjoint(_lines(excerpt.text)):
+                self._excerpts.remove(excerpt)  # the edit overlaps it, so it is out of date
+        if not covered and new.strip() and len(new) <= _LARGEST_EDIT:
+            self._excerpts.append(Excerpt(seq, path, new, "edited"))
 
     def documents(self, budget: int) -> list[Excerpt]:
-        pointed = [excerpt for excerpt in self._excerpts if excerpt.pointed]
-        return _within(pointed[::-1], budget, budget)
+        return _within([e for e in self._excerpts if e.kind == "pointed"], budget)
 
     def regions(self, files: dict[str, FileUse], budget: int) -> list[Excerpt]:
-        """Files that had to be read again come first, then the latest to be touched."""
-        others = [self._near_edits(e) for e in reversed(self._excerpts) if not e.pointed]
-        again = [e for e in others if e.path in files and files[e.path].rereads]
-        kept = _within(again, 2 * budget, budget)
-        return kept + _within([e for e in others if e not in again], budget, budget // 2)
+        """A session that never returns to its edits keeps few, and one that often does keeps more."""
+        again = {path for path, use in files.items() if use.rereads}
+        read = [e for e in self._excerpts if e.kind == "read" and e.path in again]
+        edited = [e for e in self._excerpts if e.kind == "edited"]
+        for_reads = min(budget // 2, len(again) * _A_REREAD)
+        for_edits = min(budget - for_reads, round(_ANY_EDITS + self.revisions * _A_REVISION))
+        return _within(read, for_reads) + _within(edited, for_edits)
+
+    def _count_revision(self, replaced: str, new: str, seq: int) -> None:
+        touched = _checksums(replaced)
+        older = sum(self.written.get(line, seq) < seq - _LONG_AGO for line in touched)
+        self.revisions += older >= max(3, len(touched) * 0.3)
+        if len(new) <= _LARGEST_EDIT:
+            self.written.update(dict.fromkeys(_checksums(new), seq))
 
     def _is_pointed(self, path: str) -> bool:
-        return path.rpartition("/")[2].lower() in self._documents
-
-    def _put(self, excerpt: Excerpt) -> None:
-        """Add it in place of older copies of the same part of the file."""
-        start = excerpt.text[:200]
-        self._excerpts = [
-            old
-            for old in self._excerpts
-            if old.path != excerpt.path
-            or not (old.text.startswith(start) or old.text in excerpt.text)
-        ]
-        self._excerpts.append(excerpt)
-
-    def _near_edits(self, excerpt: Excerpt) -> Excerpt:
-        text, lines = excerpt.text, set[int]()
-        for new in self._edits.get(excerpt.path, ())[-3:]:
-            if new and (at := text.find(new)) >= 0:
-                first = text.count("\n", 0, at)
-                lines.update(range(first - _AROUND, first + new.count("\n") + _AROUND + 1))
-        if not lines:
-            return excerpt
-        kept = (
-            line if n in lines else "[...]"
-            for n, line in enumerate(text.split("\n"))
-            if n in lines or n - 1 in lines or n == 0
-        )
-        return structs.replace(excerpt, text="\n".join(kept))
+        name = path.rpartition("/")[2].lower()
+        if not _DOCUMENT.fullmatch(name):
+            return False
+        # Not \b: Chinese puts no space around a file's name.
+        return bool(re.search(rf"(?<![a-z0-9_-]){re.escape(name)}(?![a-z0-9])", self._user_said))
 
 
-def _within(excerpts: list[Excerpt], budget: int, each: int) -> list[Excerpt]:
-    kept = []
-    for excerpt in excerpts:
-        room = min(budget, each) - tokens.estimate(excerpt.path) - 30
-        if room < 100:
+def _within(excerpts: list[Excerpt], budget: int) -> list[Excerpt]:
+    """The newest that fit, in their order, less those that newer ones mostly repeat."""
+    kept, known = [], set[str]()
+    for excerpt in reversed(excerpts):
+        lines = _lines(excerpt.text)
+        if len(lines & known) > len(lines) * 3 // 4:
+            continue
+        if (room := budget - tokens.estimate(excerpt.path) - 30) < 100:
             break
         text = tokens.head(excerpt.text, room)
         if text != excerpt.text:
             text = f"{text.rpartition(chr(10))[0] or text}\n{markers.pointer('more', excerpt.seq)}"
         kept.append(structs.replace(excerpt, text=text))
-        budget -= tokens.estimate(text + excerpt.path) + 15
-    return sorted(kept, key=lambda excerpt: excerpt.seq)
+        known |= lines
+        budget -= tokens.estimate(text + excerpt.path) + 10
+    return kept[::-1]
+
+
+def _checksums(text: str) -> list[int]:
+    return sorted(crc32(line.encode()) for line in _lines(text))
+
+
+def _lines(text: str) -> set[str]:
+    return {line for raw in text.split("\n") if len(line := raw.strip()) >= _TELLING_LINE}

@@ -181,12 +181,12 @@ class FileUse(Part):
 
 
 class Excerpt(Part):
-    """Text of a file that stays in view. `seq` is the event that last showed or changed it."""
+    """Text of a file that stays in view. `seq` is the event that holds its original."""
 
     seq: int
     path: str
     text: str
-    pointed: bool = False  # the user named it as something to follow
+    kind: Literal["pointed", "read", "edited"]  # "pointed": the user named the file
 
 
 class Ledger(Part):
@@ -199,6 +199,8 @@ class Ledger(Part):
     failures: dict[str, str] = {}  # command -> how it ended
     spills: list[str] = []
     excerpts: list[Excerpt] = []
+    written: list[int] = []  # checksums of the lines that the model's edits wrote
+    revisions: float = 0  # how often, of late, it has gone back to change such lines
     last_said: str = ""  # the model's last message, which the user's next one may answer
 
 
