@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lowtide.config.settings import Settings
 from lowtide.context.markers import PRUNED
 from lowtide.core.errors import UsageError
 from lowtide.insight.doctor import diagnose
 from lowtide.insight.importers import Log
+from lowtide.insight.replay import Recording, Replay
 from lowtide.insight.sources import measure
 from lowtide.insight.terminal import report_text
 from lowtide.insight.words import Words
@@ -104,6 +106,7 @@ SPILLED = "word " * 900 + "(Omitted 9000 bytes. Full formatted result stored at:
 DSH = [
     {"type": "session", "version": 4, "id": "d", "createdAt": 1},
     dsh(0, "request/header", header={"config": {"model": "deepseek-flash"}}),
+    dsh(0, "request/context", contextWindow=32_768),
     dsh(1, "user/message", content=text("修复解析器")),
     dsh(2, "step/start"),
     dsh(
@@ -184,6 +187,13 @@ def test_unknown_records_are_counted_and_a_torn_line_is_not(jsonl, harness):
 def test_message_list_may_be_one_json_document(tmp_path, document, indent):
     (path := tmp_path / "chat.json").write_text(json.dumps(document, indent=indent))
     assert measure(Log(path)).totals.input_tokens == 180
+
+
+@pytest.mark.parametrize("harness", FORMATS)
+def test_every_format_can_be_replayed(jsonl, tmp_path, harness):
+    recording = Recording(Log(jsonl(FORMATS[harness])).events())
+    outcomes = Replay(recording, Settings(home=tmp_path, environment={})).compare().outcomes
+    assert [(outcome.steps, outcome.error) for outcome in outcomes] == [(2, None)] * 3
 
 
 def test_half_an_emoji_does_not_lose_the_reply(jsonl):

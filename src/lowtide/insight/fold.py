@@ -166,6 +166,8 @@ class Stats:
             step.pause = max(0.0, reply.time - (reply.seconds or 0) - previous.time)
         if usage:
             self._meter(step, usage, previous)
+            if previous and previous.input_tokens and not self._rewritten:
+                _hold_to(previous.calls, step.growth or 0)
         report.steps.append(step)
         if reply.model and reply.model not in report.models:
             report.models.append(reply.model)
@@ -312,6 +314,13 @@ class Stats:
     @property
     def _totals(self) -> list[Totals]:
         return [self._report.totals, *(turn.totals for turn in self._report.turns[-1:])]
+
+
+def _hold_to(uses: list[ToolUse], growth: int) -> None:
+    """Results cannot have added more than the provider says that the context grew."""
+    if 0 < growth < (estimated := sum(use.tokens or 0 for use in uses)):
+        for use in uses:
+            use.tokens = use.tokens and use.tokens * growth // estimated
 
 
 def _line(text: str, width: int = 160) -> str:

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from io import BufferedReader, FileIO
+from io import BufferedReader
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -47,7 +47,7 @@ class Log:
     def events(self, progress: Callable[[int], object] = int) -> Iterator[Logged]:
         """`progress` is told now and then how many more bytes of the file have been read."""
         try:
-            with BufferedReader(FileIO(self.path), 1 << 20) as file:
+            with self.path.open("rb") as file:
                 yield from self._convert(self._watched(file, progress))
         except OSError as error:
             raise StorageError(f"Cannot read {self.path}: {error.strerror}.") from None

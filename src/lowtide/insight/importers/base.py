@@ -52,6 +52,7 @@ class Importer(ABC):
         self.header = Header(LOG_VERSION, name, "", harness=self.harness)
         self.envelope = Envelope("", [], 0, 0)
         self.model, self.window = "", 0
+        self.max_output: int | None = None
         self.now = 0.0
         self.origin = 0  # the number of the record in hand
         self.context: dict[int, int] = {}  # each item's seq -> the record that it came from
@@ -194,7 +195,7 @@ class Importer(ABC):
             self._visible = None if reply.usage else self._visible
         route = self._route_for(reply.model)
         if self.window and route.window != self.window:
-            route = structs.replace(route, window=self.window)
+            route = structs.replace(route, window=self.window, max_output=self.max_output)
         if self._hour_writes and route.cache_ttl != _HOUR:
             prices = route.prices
             dearer = prices and structs.replace(

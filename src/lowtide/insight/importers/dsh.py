@@ -54,6 +54,7 @@ class Dsh(Importer):
             case "request/header":
                 self.flush()
                 self.model = str(data["header"]["config"]["model"])
+                self.max_output = int(data["header"]["config"].get("maxTokens") or 0) or None
                 tools = msgspec.json.encode(data["header"].get("tools", [])).decode()
                 self.envelope.tool_tokens = size(tools)
             case "request/context":
