@@ -52,8 +52,12 @@ async def _delegate(host: Host, settings: Settings, task: str) -> Output:
         elif isinstance(event, Notice) and event.warning:
             host.warn(f"Subagent: {event.text}")
 
+    limits = [settings.max_cost] if settings.max_cost else []
+    if host.cost_limit is not None:
+        limits.append(host.cost_limit - (host.session.view.totals.cost or 0))
+    max_cost = min(limits, default=None)
     options = Options(
-        parent=host, model=settings.model, max_steps=settings.max_steps, max_cost=settings.max_cost
+        parent=host, model=settings.model, max_steps=settings.max_steps, max_cost=max_cost
     )
     async with await Agent.open(options) as child:
         child.subscribe(follow)

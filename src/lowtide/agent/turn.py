@@ -27,6 +27,9 @@ class Turn:
         self._host, self._engine, self._provider, self._options = host, engine, provider, options
         self._streamed: list[Delta] = []
         self._spent_before = engine.view.totals.cost or 0.0
+        host.cost_limit = (
+            None if options.max_cost is None else self._spent_before + options.max_cost
+        )
         self._last: tuple[object, object] = (None, None)
         self._same_calls = self._same_results = 0
 

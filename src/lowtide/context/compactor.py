@@ -60,7 +60,9 @@ class Compactor:
         least = _LEAST_GAIN if asked or required else self._room(budget) // 8
         if not required:
             least = min(least, view.size // 4)
-        if not cut or (fresh < least and not required):
+        # Folding the tail of the last fold again would only make a summary of a summary.
+        repeated = view.checkpoint is not None and view.items[-1].seq <= view.checkpoint.seq
+        if not cut or ((fresh < least or repeated) and not (required or everything)):
             raise NothingToFold("There is too little new history to fold.")
 
         draft, earlier = self._draft(cut, budget), view.checkpoint
@@ -135,8 +137,9 @@ class Compactor:
         try:
             if isinstance(writer, Writer):
                 ladder = Ladder(journal, writer, budget, self._settings, fold.focus)
-                warm = cache_is_warm(self._view, journal.clock())
-                written = await ladder.write(cut, most, warm=warm)
+                # With no cache to hit, a transcript is the cheaper request: it is much shorter.
+                cached = fold.reason != "planned" or cache_is_warm(self._view, journal.clock())
+                written = await ladder.write(cut, most, cached=cached)
             else:
                 written = await self._from_plugin(writer, cut, fold.focus, most), "plugin"
         finally:

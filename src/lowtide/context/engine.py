@@ -7,6 +7,7 @@ engine.intake(len(reply.calls)).result(call, output, limit)
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 
 from msgspec import structs
 from msgspec.json import encode
@@ -36,7 +37,8 @@ from lowtide.core.events import (
     ToolSpec,
     Undo,
 )
-from lowtide.core.live import Notice
+from lowtide.core.live import Live, Notice, Retrying
+from lowtide.core.prices import Usage
 from lowtide.core.request import Request
 from lowtide.core.text import clean
 from lowtide.core.tokens import estimate, message_tokens
@@ -67,6 +69,7 @@ class Engine:
         self.compactor = Compactor(journal, settings, writer)
         self._relief = Relief(journal, settings, self.compactor)
         self._media_limit = _MEDIA_BYTES
+        self._sent = 0  # the log's last event when the latest request was made
         self._refusals = 0
         self._guess: int | None = None  # a window that counts as learnt once a request passes
         self._before_doubt: list[Item] | None = None
@@ -95,23 +98,25 @@ class Engine:
 
     async def step(self, complete: Complete) -> Reply:
         """Make one request, shrinking the context and trying again if it is refused as too big."""
+
+        def follow(event: Live) -> None:
+            if isinstance(event, Retrying):
+                self._failed(event.error, event.usage)
+            self.journal.emit(event)
+
         while True:
             request, started = await self.prepare(), self.journal.clock()
             try:
-                reply = await complete(request, self.journal.emit)
+                reply = await complete(request, follow)
             except ModelError as error:
-                seconds = round(self.journal.clock() - started, 3)
-                self.journal.append(
-                    Attempt("step", self._route.model, None, None, seconds, str(error))
-                )
+                self._failed(str(error), error.usage, round(self.journal.clock() - started, 3))
                 await self.recover(error)
                 continue
             reply.seconds = round(self.journal.clock() - started, 3)
             if refusals.ran_out_of_window(reply, self.view, request.max_tokens):
                 with suppress(ModelError):  # if nothing can be freed, the stub is all there is
                     await self.recover(full := ModelError("No room was left to reply.", "overflow"))
-                    paid = (reply.usage, self._cost(reply), reply.seconds)
-                    self.journal.append(Attempt("step", self._route.model, *paid, str(full)))
+                    self._failed(str(full), reply.usage, reply.seconds)
                     continue
             return self.record(reply)
 
@@ -134,7 +139,7 @@ class Engine:
         if relief.automatic and budget.room(min(view.count, view.size)) < 64:
             raise self._full("Nothing more can be folded, and the request still does not fit")
         session = view.header.id if view.header else ""
-        max_tokens = budget.output_for(view.count)
+        max_tokens, self._sent = budget.output_for(view.count), view.seq
         return Request(
             view.envelope, tuple(view.items), max_tokens, "step", session, view.rewritten
         )
@@ -147,7 +152,11 @@ class Engine:
         reply.tokens = message_tokens(reply.text, reply.reasoning or "", *written)
         if reply.extra and reply.usage:  # it may hold reasoning that is counted but not shown
             reply.tokens = max(reply.tokens, view.unscaled(reply.usage.output))
-        reply.model, reply.cost = self._route.model, self._cost(reply)
+        reply.model, reply.cost = self._route.model, self._cost(reply.usage)
+        late = takewhile(
+            lambda item: isinstance(item, Note) and item.seq > self._sent > 0, reversed(view.items)
+        )
+        reply.overtakes, self._sent = len(list(late)), 0
         reply = self.journal.append(reply)
         if window := self._guess or refusals.truncated_at(view, self.budget):
             how = "refused a larger request" if self._guess else "drops input without saying so"
@@ -282,9 +291,12 @@ class Engine:
                     call.id = f"call_{self.view.seq + 1}_{index}"
                 taken.add(call.id)
 
-    def _cost(self, reply: Reply) -> float | None:
-        prices = self._route.prices
-        return prices.cost(reply.usage) if prices and reply.usage else None
+    def _failed(self, error: str, usage: Usage | None, seconds: float | None = None) -> None:
+        cost = self._cost(usage)
+        self.journal.append(Attempt("step", self._route.model, usage, cost, seconds, error))
+
+    def _cost(self, usage: Usage | None) -> float | None:
+        return self._route.prices.cost(usage) if self._route.prices and usage else None
 
     def _full(self, cause: str) -> ContextFull:
         parts = ", ".join(f"{kind} {size:,}" for kind, size in self.view.composition().items())

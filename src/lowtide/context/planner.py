@@ -20,6 +20,7 @@ from lowtide.core.prices import Prices
 _ASSUMED = Prices(input=1.0, output=4.0, cache_read=0.02)
 _FIRST_CHECKPOINT = 12_000
 _FIRST_SUMMARY = 2_000
+_TRANSCRIPT = 0.6  # of the span: a transcript has no reasoning, and only the ends of long results
 _REREAD = 2_000  # fresh tokens that it takes to look at something again
 _USUAL_REREADS = 4
 _MISSES_WITHOUT_CACHE = 4
@@ -95,14 +96,12 @@ def plan(view: View, settings: Planner, now: float, writer: Prices | None = None
 
     rent = max(0, view.carried - view.steps * after) * hit
     price = (view.summary_output or _FIRST_SUMMARY) * (writer or prices).output
+    transcript = (count - after) * _TRANSCRIPT * (writer or prices).input
     if cache_is_warm(view, now):
-        price += survivors * (miss - hit) + (count * hit if writer is None else 0)
-    elif writer is None:
-        # The span is processed afresh either way: for the summary, or for the next step.
-        price += (survivors - keep) * miss
-        remarks.append("the cache has expired, so the fold breaks none")
-    if writer:
-        price += (count - after) * writer.input
+        price += survivors * (miss - hit) + (transcript if writer else count * hit)
+    else:
+        price += transcript - (count - after) * miss
+        remarks.append("the cache has expired, so the fold breaks none and spares refilling it")
     reread = _REREAD * miss + count * hit  # a step of its own, and fresh tokens
     price += _USUAL_REREADS * reread
     if count >= settings.min_context_tokens and rent >= price and (again := _rereads(view)):
@@ -112,7 +111,9 @@ def plan(view: View, settings: Planner, now: float, writer: Prices | None = None
         price *= settings.patience
         remarks.append(f"the cost is multiplied by the patience of {settings.patience:g}")
     floor, priced = settings.min_context_tokens, prices is known
-    return Plan(count, after, rent / 1e6, price / 1e6, floor, ceiling, keep, priced, remarks)
+    return Plan(
+        count, after, rent / 1e6, max(0, price) / 1e6, floor, ceiling, keep, priced, remarks
+    )
 
 
 def _rereads(view: View) -> int:

@@ -67,12 +67,12 @@ class Ladder:
         self._budget, self._settings, self._focus = writer.budget or budget, settings, focus
         self._chars = 0
 
-    async def write(self, cut: int, most: int, *, warm: bool) -> tuple[str, str]:
-        """The summary and the rung that gave it, or `SummaryFailed`."""
+    async def write(self, cut: int, most: int, *, cached: bool) -> tuple[str, str]:
+        """The summary and the rung that gave it, or `SummaryFailed`. `cached` is the first rung."""
         retries = self._settings.compaction_retries
         tries = 1 + (1 if retries is None else retries)
         failure = SummaryFailed("no request for it fits the window")
-        if self._writer.budget is None and (request := self._cached(cut, most, warm)):
+        if cached and self._writer.budget is None and (request := self._cached(cut, most)):
             try:
                 return await self._ask(request, most), "cached"
             except SummaryFailed as error:
@@ -84,13 +84,12 @@ class Ladder:
                 failure = error
         raise failure
 
-    def _cached(self, cut: int, most: int, warm: bool) -> Request | None:
+    def _cached(self, cut: int, most: int) -> Request | None:
         """The live request with an instruction after it: same tools, same effort, same prefix."""
         view, instruction = self._view, _note(self._instruction(most))
         sent = len(view.items) if isinstance(view.items[-1], Reply) else view.last_step
-        # The last request's whole prompt is what the cache surely holds. If the cache is cold,
-        # every token is paid for, so send only the span.
-        for end in (max(cut, sent), cut) if warm else (cut,):
+        # The last request's whole prompt is what the cache surely holds; the span alone may fit.
+        for end in (max(cut, sent), cut):
             size = view.size - sum(item.tokens for item in view.items[end:]) + instruction.tokens
             room = self._budget.room(view.scaled(size))
             if room >= min(self._output, 2 * self._target(most)):
@@ -134,16 +133,17 @@ class Ladder:
             reply = await self._writer.complete(request, self._progress)
         except ModelError as error:
             attempt.error, too_long = str(error), error.fault in ("overflow", "too_large")
+            attempt.usage = error.usage
         else:
             text, attempt.usage = reply.text.strip(), reply.usage
-            if reply.usage and self._writer.prices:
-                attempt.cost = self._writer.prices.cost(reply.usage)
             if reply.calls:
                 attempt.error = "the model called a tool instead"
             elif reply.finish != "stop":
                 attempt.error = "it was cut off"
             else:
                 attempt.error = fault_in(text, most)
+        if attempt.usage and self._writer.prices:
+            attempt.cost = self._writer.prices.cost(attempt.usage)
         attempt.seconds = round(self._journal.clock() - started, 3)
         self._journal.append(attempt)
         if attempt.error:

@@ -186,7 +186,7 @@ class View(Struct):
         self.answered = reply.time
         self.totals.steps += 1
         self.totals.add(reply)
-        self.items.append(reply)
+        self.items.insert(len(self.items) - reply.overtakes, reply)
         self.size += reply.tokens
 
     def _result(self, result: Result) -> None:

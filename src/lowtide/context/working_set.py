@@ -73,7 +73,7 @@ class WorkingSet:
         return _within([e for e in self._excerpts if e.kind == "pointed"], budget)
 
     def regions(self, files: dict[str, FileUse], budget: int) -> list[Excerpt]:
-        """A session that never returns to its edits keeps few, and one that often does keeps more."""
+        """The more often the model has returned to its edits, the more of them are kept."""
         again = {path for path, use in files.items() if use.rereads}
         read = [e for e in self._excerpts if e.kind == "read" and e.path in again]
         edited = [e for e in self._excerpts if e.kind == "edited"]

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from lowtide.core.prices import Usage
+
 
 class LowtideError(Exception):
     """A failure that is shown as its message, with no traceback."""
@@ -48,7 +50,8 @@ Fault = Literal[
 class ModelError(LowtideError):
     """A request to a model failed.
 
-    `window` and `prompt_tokens` are the figures that a refusal states, if it states any.
+    `window` and `prompt_tokens` are the figures that a refusal states, if it states any. `usage`
+    is what the request used, if it was billed all the same.
     """
 
     def __init__(
@@ -60,6 +63,7 @@ class ModelError(LowtideError):
         retry_after: float | None = None,
         window: int | None = None,
         prompt_tokens: int | None = None,
+        usage: Usage | None = None,
     ) -> None:
         super().__init__(message)
         self.fault: Fault = fault
@@ -67,3 +71,4 @@ class ModelError(LowtideError):
         self.retry_after = retry_after
         self.window = window
         self.prompt_tokens = prompt_tokens
+        self.usage = usage

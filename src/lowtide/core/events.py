@@ -127,6 +127,7 @@ class Reply(Event, tag="reply"):
     first_token: float | None = None  # seconds
     seconds: float | None = None
     tokens: int = 0
+    overtakes: int = 0  # how many notes came while it was being written, and so belong after it
 
 
 class Result(Event, tag="result"):

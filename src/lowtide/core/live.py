@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from lowtide.core.events import Call, Logged
+from lowtide.core.prices import Usage
 
 
 class Signal(Struct, omit_defaults=True, tag_field="type"):
@@ -24,6 +25,7 @@ class Retrying(Signal, tag="retrying"):
 
     error: str
     seconds: float
+    usage: Usage | None = None
 
 
 class ToolStarted(Signal, tag="tool/start"):

@@ -74,7 +74,7 @@ class HttpProvider:
                 wait = self._wait(request, error, retries)
                 if wait is None:
                     raise self._explained(error) from None
-                emit(Retrying(self._account(error), wait))
+                emit(Retrying(self._account(error), wait, error.usage))
             retries += 1
             await asyncio.sleep(wait)
 
@@ -122,7 +122,7 @@ class HttpProvider:
         """Seconds until the next attempt, or None to give up."""
         allowed = self._model.config.max_retries
         if request.purpose == "compaction":  # the caller has other ways to make a summary
-            allowed = 0 if error.fault == "stalled" else min(allowed, 1)
+            allowed = 0 if error.fault in ("stalled", "empty") else min(allowed, 1)
         if error.fault not in _PASSING or retries >= allowed:
             return None
         if isinstance(error, Unreachable) and not self._transport.answered:

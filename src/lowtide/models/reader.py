@@ -50,7 +50,7 @@ class Reader:
         with _understood():
             reply = self.draft.reply()
         if reply.finish == "stop" and not (reply.text.strip() or reply.calls or reply.reasoning):
-            raise ModelError("", "empty")
+            raise ModelError("", "empty", usage=reply.usage)
         return reply
 
 

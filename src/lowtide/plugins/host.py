@@ -62,6 +62,7 @@ class Host:
         self.policies: list[Policy] = []
         # Sections of the system prompt. A resumed session keeps the prompt that it began with.
         self.instructions: list[str] = []
+        self.cost_limit: float | None = None  # the session's cost at which this turn stops
         self._listeners: defaultdict[Hook, list[Callable[..., Awaitable[None] | None]]]
         self._listeners = defaultdict(list)
 

@@ -1,0 +1,92 @@
+"""The planner: it folds when that pays, and only then."""
+
+import pytest
+from scripted import Say, call
+from work import heard, reads, work
+
+from lowtide.core.events import Checkpoint
+
+pytestmark = pytest.mark.anyio
+
+
+async def session(lowtide, planner=None, steps=110, tokens=1500, **model):
+    """Run one long turn, and return its folds and its bill."""
+    lowtide.configure(
+        {"context-planner": {} if planner is None else planner}, window=1_000_000, **model
+    )
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, steps, tokens)
+        return heard(agent, Checkpoint), agent.engine.view.totals.cost
+
+
+async def test_planned_folds_lower_the_bill_and_say_why(lowtide):
+    folds, bill = await session(lowtide)
+    none, bill_without = await session(lowtide, False)
+    assert not none and bill < 0.85 * bill_without
+    assert all(f.reason == "planned" and f.method == "cached" and f.before >= 48_000 for f in folds)
+    assert "carrying old history has cost $" in folds[0].why
+
+
+async def test_small_context_is_never_folded_however_long_it_is_carried(lowtide):
+    folds, _ = await session(lowtide, steps=200, tokens=150)
+    assert not folds
+
+
+async def test_patience_trades_cost_for_context(lowtide):
+    usual, _ = await session(lowtide)
+    patient, _ = await session(lowtide, {"patience": 3})
+    assert patient[0].before > 1.4 * usual[0].before
+
+
+async def test_ceiling_holds_even_when_summaries_fail(lowtide, server):
+    server.summary = ""
+    await session(lowtide, {"maxContextTokens": 20_000}, steps=50)
+    assert max(seen.tokens for seen in server.steps) <= 20_000
+
+
+async def test_price_step_is_not_crossed(lowtide, server):
+    prices = {"input": 2, "cacheRead": 0.0001, "output": 10, "longContext": {"above": 60_000}}
+    await session(lowtide, steps=60, prices=prices)
+    assert 55_000 < max(seen.tokens for seen in server.steps) <= 60_000
+
+
+async def test_unknown_prices_assume_a_cheap_cache(lowtide):
+    folds, bill = await session(lowtide, prices=None)
+    assert bill is None and folds[0].before > 60_000 and "fresh tokens" in folds[0].why
+
+
+async def test_with_no_cache_it_folds_at_the_floor(lowtide, server):
+    server.usage = {"cached": 0}
+    folds, _ = await session(lowtide, steps=40)
+    assert folds[0].before < 53_000 and "no cache hits" in folds[0].why
+
+
+async def test_expired_cache_makes_the_fold_come_sooner(lowtide, server):
+    lowtide.configure(window=1_000_000, cacheTtlSeconds=300)
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, 45, 1500)
+        assert "is waiting" in (await agent.submit("/context")).text
+        real = agent.session.clock
+        agent.session.clock = lambda: real() + 301
+        assert "the cache has expired" in (await agent.submit("/context")).text
+        await agent.submit("Back from lunch.")
+    assert len(heard(agent, Checkpoint)) == 1
+    assert server.summaries[0].tokens < 0.8 * server.steps[-2].tokens
+
+
+async def test_rereads_make_it_back_off(lowtide, server):
+    async def second_fold(rereading):
+        lowtide.configure(window=1_000_000)
+        folded, unread = reads(lowtide, 20, 1500), reads(lowtide, 12, 1500)
+        peeks = [
+            call("read", **s.calls[0].args, limit=1) for s in (folded if rereading else unread)
+        ]
+        server.script(*folded, "Done.", Say(calls=peeks[:12]))
+        async with lowtide.agent() as agent:
+            await agent.submit("Go.")
+            await agent.submit("/compact")
+            await work(agent, lowtide, 80, 1500)
+        return heard(agent, Checkpoint)[1]
+
+    calm, backed_off = await second_fold(False), await second_fold(True)
+    assert backed_off.before > 1.15 * calm.before and "12 re-reads" in backed_off.why
