@@ -53,6 +53,7 @@ def test_json_streams_every_event_and_ends_with_the_outcome(lowtide, server):
     server.script(Say(calls=[call("bash", command="echo 潮")]), "好了")
     events = [json.loads(line) for line in lowtide.run("\ufeff开始", "--json").stdout.splitlines()]
     kinds = [event["type"] for event in events if event["type"] != "delta"]
+    assert events[2]["id"] == events[-1]["session"]
     assert kinds[3:] == ["user", "reply", "tool/start", "result", "reply", "turn/end", "outcome"]
     assert events[3]["text"] == "开始" and events[-1]["text"] == "好了"
 

@@ -81,13 +81,7 @@ async def test_random_session(lowtide, server, seed):
             except LowtideError as refusal:
                 assert "failed:" not in str(refusal)
 
-    assert not server.violations
-    # An estimate can be off once, on text unlike any before it. The retry must then fit.
-    assert all(
-        server.steps[i + 1].status != 400
-        for i, s in enumerate(server.steps[:-1])
-        if s.status == 400
-    )
+    assert not server.violations and not server.overflows
     every_request_is_rebuilt_from_the_log(lowtide, agent.host.model)
     every_original_is_recalled(lowtide, originals, prompts)
     await any_cut_resumes(lowtide, dice, tools)

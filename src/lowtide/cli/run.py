@@ -52,6 +52,8 @@ async def _run(task: str, options: Options, listener: Emit) -> tuple[Outcome, st
             if signal.getsignal(ending) is not signal.SIG_IGN or ending is signal.SIGINT:
                 asyncio.get_running_loop().add_signal_handler(ending, running.cancel)
     async with await Agent.open(options, listener) as agent:
+        if header := agent.session.view.header:
+            listener(header)  # so that a reader of the stream has the session's id early
         return await agent.submit(task), agent.session.id
 
 

@@ -37,13 +37,12 @@ class Output(Struct):
 class Intake:
     """Admits the results of one step, which share one budget, or a prompt.
 
-    Limits here are in estimated tokens. An estimate that runs high is not corrected downwards,
-    since the next result may be in another script than the last.
+    Limits here are in estimated tokens.
     """
 
     def __init__(self, journal: Journal, budget: Budget, *, calls: int, tidies: bool) -> None:
         self._journal, self._tidies, self._waiting = journal, tidies, calls
-        scale = max(1.0, journal.view.meter.scale)
+        scale = journal.view.meter.wary_scale
         self.limit = int(budget.inline / scale)
         self._left = int(budget.batch / scale)
         self._set_aside = self._left // (2 * max(1, calls))  # for each call that has yet to run

@@ -14,7 +14,7 @@ class Meter(Struct):
     """`size` is always the estimate of the whole context; counts are in the provider's tokens."""
 
     scale: float = 1.0  # provider's tokens for each estimated one
-    anchor: tuple[int, int] | None = None  # a count, and the size that it was taken at
+    anchor: tuple[int, int] = (0, 0)  # a count, and the size that it was taken at
     largest: int = 0  # the largest prompt that this route has taken
     reported: int = 0  # the prompt that growth is measured from
     grown: int = 0  # what the provider must have counted since then, if it read everything
@@ -22,8 +22,13 @@ class Meter(Struct):
     rose: bool = False  # whether the reported prompt has ever followed the context up
 
     def count(self, size: int) -> int:
-        counted, at = self.anchor or (0, 0)
-        return round(counted + (size - at) * self.scale)
+        counted, at = self.anchor
+        return round(counted + (size - at) * self.wary_scale)
+
+    @property
+    def wary_scale(self) -> float:
+        """For text that the provider has not counted: it may be denser than all before it."""
+        return max(1.0, self.scale)
 
     def observe(self, prompt: int, size: int) -> None:
         """Take the provider's word that a context of this `size` is `prompt` tokens."""
@@ -41,9 +46,10 @@ class Meter(Struct):
         self.scale = min(high, max(low, (prompt + _PRIOR) / (size + _PRIOR)))
         self.anchor = (prompt, size)
 
-    def void(self) -> None:
-        """History was rewritten, so no earlier usage describes it."""
-        self.anchor, self.reported, self.grown, self.stalls = None, 0, 0, 0
+    def void(self, familiar: int) -> None:
+        """History was rewritten, so no usage describes it. This much of it has been sent before."""
+        self.anchor = (round(familiar * self.scale), familiar)
+        self.reported = self.grown = self.stalls = 0
 
     @property
     def truncating(self) -> bool:

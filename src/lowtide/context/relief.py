@@ -58,12 +58,14 @@ class Relief:
             await self._compactor.fold(fold, budget, required=True)
         if view.count <= goal or self._cheaply(goal):
             return
-        squeeze = rewrites.squeeze(view, view.size - view.unscaled(min(goal, budget.trigger)))
-        if view.scaled(view.size - squeeze.freed) > goal:
+        excess = view.count - min(goal, budget.trigger)
+        squeeze = rewrites.squeeze(view, round(excess / view.meter.wary_scale))
+        if view.count - squeeze.freed * view.meter.wary_scale > goal:
             with suppress(NotFolded):
                 await self._compactor.fold(fold, budget, required=True, everything=True)
                 return
-        self.commit(squeeze)
+        if self.commit(squeeze) and view.count > goal:  # it cut older, lighter text as well
+            self.commit(rewrites.squeeze(view, view.unscaled(view.count - goal)))
 
     def _cheaply(self, goal: int) -> bool:
         """Commit the model-free stages, but only if they get under `goal`."""

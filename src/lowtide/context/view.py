@@ -217,7 +217,7 @@ class View(Struct):
         results = (item for item in self.items if isinstance(item, Result))
         self.media = sum(image.size for result in results for image in result.images)
         self.rewritten, self.steps, self.carried = self.seq, 0, 0
-        self.meter.void()
+        self.meter.void(self.size - sum(item.tokens for item in self.items[self.last_step :]))
 
 
 def kinds(item: Item) -> dict[str, int]:
