@@ -2,9 +2,9 @@
 
 import pytest
 from scripted import Say, call
-from work import heard, reads, work
+from work import a_read, heard, reads, work
 
-from lowtide.core.events import Checkpoint
+from lowtide.core.events import Checkpoint, Result
 
 pytestmark = pytest.mark.anyio
 
@@ -90,3 +90,30 @@ async def test_rereads_make_it_back_off(lowtide, server):
 
     calm, backed_off = await second_fold(False), await second_fold(True)
     assert backed_off.before > 1.15 * calm.before and "12 re-reads" in backed_off.why
+
+
+async def test_passage_in_view_is_not_repeated_until_its_first_copy_goes(lowtide, server):
+    """F26: a pointer never leads to text that the model can no longer see."""
+    lowtide.configure(
+        {"compaction-micro": {"clearableTools": ["read"], "retainRecent": 1}}, window=1_000_000
+    )
+    whole = a_read(lowtide, 3_000)
+    name = whole.args["file_path"]
+    server.script(Say(calls=[call("read", file_path=name, limit=80)]), Say(calls=[whole]))
+    async with lowtide.agent() as agent:
+        await agent.submit("Read on.")
+        shown = server.steps[-1].messages[-1].text
+        assert f"[76 lines exactly as above, in the result of read {name};" in shown
+        assert [f" line {n} " in shown for n in (2, 3, 78, 79)] == [True, False, False, True]
+        await agent.submit("/clear-results")
+    async with lowtide.agent(resume=True) as agent:
+        await agent.submit("And now?")
+    assert server.steps[-1].messages[-3].text == (lowtide.workspace / name).read_text()
+
+
+async def test_model_that_asks_again_after_a_pointer_gets_the_text(lowtide, server):
+    lowtide.configure(window=1_000_000)
+    server.script(*reads(lowtide, 1) * 3)
+    async with lowtide.agent() as agent:
+        await agent.submit("Look.")
+    assert [bool(result.leans) for result in heard(agent, Result)] == [False, True, False]

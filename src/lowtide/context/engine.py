@@ -88,7 +88,7 @@ class Engine:
 
     def intake(self, calls: int = 0) -> Intake:
         self._before_doubt = None  # putting that back would lose what is now admitted
-        return Intake(self.journal, self.budget, calls=calls, tidies=bool(self.settings.planner))
+        return Intake(self.journal, self.budget, calls=calls, planner=self.settings.planner)
 
     def close_open_calls(self, text: str = _UNKNOWN_OUTCOME) -> None:
         """Give each call that lacks a result one that says so, which keeps history valid."""
@@ -129,13 +129,13 @@ class Engine:
             relief.commit(rewrites.offload(view, self._media_limit // 2))
         why = f"{view.count:,} tokens reached the trigger of {budget.trigger:,}"
         pressure = Fold(budget.retain, why, "pressure")
-        if view.count > budget.limit:
-            await relief.by_force(pressure, budget.limit, budget)
-        elif view.count >= budget.trigger and relief.automatic:
-            await relief.under_pressure(pressure, budget.trigger, budget)
-        else:
+        if view.count < budget.trigger or not relief.automatic:
             relief.clear_if_due(budget)
             await self._consult()
+        elif view.count <= budget.limit:
+            await relief.under_pressure(pressure, budget.trigger, budget)
+        if view.count > budget.limit:
+            await relief.by_force(pressure, budget.limit, budget)
         if relief.automatic and budget.room(min(view.count, view.size)) < 64:
             raise self._full("Nothing more can be folded, and the request still does not fit")
         session = view.header.id if view.header else ""

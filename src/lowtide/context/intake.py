@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from lowtide.context import markers, spill
+from lowtide.context import markers, recall, spill
 from lowtide.context.budget import Budget
 from lowtide.context.journal import Content, Journal
+from lowtide.context.repeats import without_repeats
+from lowtide.context.settings import Planner
 from lowtide.context.tidy import tidy
 from lowtide.core.events import Call, Image, Result, Spill, User
 from lowtide.core.live import Notice
@@ -40,8 +42,11 @@ class Intake:
     Limits here are in estimated tokens.
     """
 
-    def __init__(self, journal: Journal, budget: Budget, *, calls: int, tidies: bool) -> None:
-        self._journal, self._tidies, self._waiting = journal, tidies, calls
+    def __init__(
+        self, journal: Journal, budget: Budget, *, calls: int, planner: Planner | None
+    ) -> None:
+        self._journal, self._planner, self._waiting = journal, planner, calls
+        self._trigger = budget.trigger
         scale = journal.view.meter.wary_scale
         self.limit = int(budget.inline / scale)
         self._left = int(budget.batch / scale)
@@ -56,14 +61,13 @@ class Intake:
     def result(self, call: Call, output: Output, limit: int, size: int | None = None) -> Result:
         """Log the result of `call`. `size` is `output.tokens()`, if that is known already."""
         size = output.tokens() if size is None else size
-        content, stored, original = output.content, None, None
+        content, stored, original, leans = output.content, None, None, list[int]()
         if size > limit or (not isinstance(content, str) and spill.is_binary(content)):
             text, stored = self._spill(content, size, limit, output.status)
         else:
-            text = _whole(content)
-            if self._tidies and output.terminal and (tidied := tidy(text)):
-                original = text
-                text = f"{tidied}\n{markers.pointer('noise removed', self._next)}"
+            whole = _whole(content)
+            text, leans = self._leaner(whole, call, output.terminal)
+            original = None if text is whole else _with_line(whole, output.status)
             text = _with_line(text, output.status) or "(no output)"
         tokens = message_tokens(text) + sum(image.tokens for image in output.images)
         self._left -= tokens
@@ -71,7 +75,7 @@ class Intake:
         return self._journal.append(
             Result(
                 *(call.id, call.name, text, tokens, output.error, stored, original),
-                *(output.images, output.seen, output.diff, output.seconds),
+                *(output.images, output.seen, output.diff, output.seconds, leans),
             )
         )
 
@@ -85,6 +89,16 @@ class Intake:
     @property
     def _next(self) -> int:
         return self._journal.view.seq + 1
+
+    def _leaner(self, text: str, call: Call, terminal: bool) -> tuple[str, list[int]]:
+        """What the planner saves on entry, where it costs no cache."""
+        if self._planner and terminal and (tidied := tidy(text)):
+            return f"{tidied}\n{markers.pointer('noise removed', self._next)}", []
+        # In a small window the earlier copy is soon folded, and the pointer would save nothing.
+        roomy = self._planner and self._trigger > 2 * self._planner.min_context_tokens
+        if roomy and call.name != recall.NAME:
+            return without_repeats(text, call, self._journal.view) or (text, [])
+        return text, []
 
     def _spill(
         self, content: str | Content, size: int, limit: int, status: str

@@ -74,7 +74,7 @@ class Relief:
             stages.append(micro)
         if not self._suffice(stages, goal) and self.automatic and self._settings.pruner:
             stages.append(rewrites.prune(view, self._settings.pruner, skip=micro))
-        return self._suffice(stages, goal) and self.commit(*stages)
+        return self._suffice(stages, goal) and self.commit(*stages) and view.count < goal
 
     def _suffice(self, stages: list[Rewrite], goal: int) -> bool:
         return self._view.count - self._view.scaled(sum(stage.freed for stage in stages)) < goal

@@ -101,7 +101,7 @@ class View(Struct):
             case Rewrite():
                 edits = {edit.seq: edit for edit in event.edits}
                 self._replace(
-                    structs.replace(item, text=edit.text, tokens=edit.tokens, images=[], cut=True)
+                    _edited(item, edit.text, edit.tokens, cut=True)
                     if (edit := edits.get(item.seq)) and isinstance(item, Result)
                     else item
                     for item in self.items
@@ -196,7 +196,8 @@ class View(Struct):
         at = len(self.items)
         while at and isinstance(self.items[at - 1], Note):
             at -= 1
-        self._add(structs.replace(result, original=None, diff=None, seen={}), at)
+        original = result.original if result.leans else None
+        self._add(structs.replace(result, original=original, diff=None, seen={}), at)
 
     def _note(self, note: Note) -> None:
         if note.key and note.text:
@@ -213,11 +214,25 @@ class View(Struct):
 
     def _replace(self, items: Iterable[Item]) -> None:
         self.items = list(items)
+        whole = set[int]()
+        for index, item in enumerate(self.items):
+            if isinstance(item, Result) and not item.cut:
+                whole.add(item.seq)
+                if item.original and not whole.issuperset(item.leans):
+                    size = item.tokens + estimate(item.original) - estimate(item.text)
+                    self.items[index] = _edited(item, item.original, size, cut=False)
         self.size = self.envelope.tokens + sum(item.tokens for item in self.items)
         results = (item for item in self.items if isinstance(item, Result))
         self.media = sum(image.size for result in results for image in result.images)
         self.rewritten, self.steps, self.carried = self.seq, 0, 0
         self.meter.void(self.size - sum(item.tokens for item in self.items[self.last_step :]))
+
+
+def _edited(result: Result, text: str, tokens: int, *, cut: bool) -> Result:
+    images = [] if cut else result.images
+    return structs.replace(
+        result, text=text, tokens=tokens, images=images, cut=cut, original=None, leans=[]
+    )
 
 
 def kinds(item: Item) -> dict[str, int]:

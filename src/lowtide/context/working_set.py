@@ -39,7 +39,12 @@ class WorkingSet:
         if not result.cut and not result.images:
             pointed = self._is_pointed(path)
             self._excerpts.append(
-                Excerpt(result.seq, path, result.text, "pointed" if pointed else "read")
+                Excerpt(
+                    result.seq,
+                    path,
+                    result.original or result.text,
+                    "pointed" if pointed else "read",
+                )
             )
 
     def ran(self, command: str, result: Result) -> None:

@@ -139,11 +139,12 @@ class Result(Event, tag="result"):
     tokens: int
     error: bool = False
     spill: Spill | None = None
-    original: str | None = None  # set if `text` had terminal noise taken out
+    original: str | None = None  # set if `text` had noise or repeated passages taken out
     images: list[Image] = []
     seen: dict[str, str] = {}  # path -> digest, for each file that the call read or wrote
     diff: str | None = None  # for people; never sent
     seconds: float | None = None
+    leans: list[int] = []  # the earlier results that hold those passages
     cut: bool = False  # only in a view: a `Rewrite` has replaced the text
 
 
