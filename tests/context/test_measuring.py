@@ -213,6 +213,14 @@ async def test_other_errors_leave_history_as_it_was(lowtide, server, fault):
     assert fault.status == 400 or not server.summaries
 
 
+async def test_passing_refusal_costs_no_history_and_teaches_no_window(lowtide, server):
+    """F8."""
+    server.script(*reads(lowtide, 12), Fail(400, "E1042"))
+    async with lowtide.agent() as agent:
+        assert (await agent.submit("Read.")).status == "done"
+    assert not heard(agent, Checkpoint | Limit)
+
+
 async def test_answer_with_usage_past_the_window_is_kept(lowtide, server):
     """F8."""
     server.script(Say("All of it.", usage={"input": 50_000}), "And more.")

@@ -1,8 +1,7 @@
 """The engine: it keeps one conversation within its budget. Every interface drives this class.
 
-engine.intake().prompt(text)
-reply = await engine.step(complete)     # or: prepare, then record or recover
-engine.intake(len(reply.calls)).result(call, output, limit)
+A host admits prompts and results through `intake`, and calls `step`. One that sends its own
+requests calls `prepare`, and then `record` or `recover`.
 """
 
 from collections.abc import Sequence
@@ -12,14 +11,15 @@ from itertools import takewhile
 from msgspec import structs
 from msgspec.json import encode
 
-from lowtide.context import planner, refusals, rewrites
-from lowtide.context.budget import budget_for
+from lowtide.context import planner, rewrites
+from lowtide.context.budget import Budget, budget_for
 from lowtide.context.compactor import Compactor, NotFolded
 from lowtide.context.extension import Fold, Policy, Replace, Summarizer
 from lowtide.context.intake import Intake, Output
 from lowtide.context.journal import Journal
+from lowtide.context.recovery import Recovery
 from lowtide.context.relief import Relief
-from lowtide.context.settings import Compaction, ContextSettings
+from lowtide.context.settings import ContextSettings
 from lowtide.context.summary import Complete, Writer
 from lowtide.context.words import pinned
 from lowtide.core.errors import ContextFull, ModelError, UsageError
@@ -27,15 +27,12 @@ from lowtide.core.events import (
     Attempt,
     Checkpoint,
     Envelope,
-    Item,
-    Limit,
     Note,
     Pins,
     Reply,
     Result,
     Route,
     ToolSpec,
-    Undo,
 )
 from lowtide.core.live import Live, Notice, Retrying
 from lowtide.core.prices import Usage
@@ -43,7 +40,6 @@ from lowtide.core.request import Request
 from lowtide.core.text import clean
 from lowtide.core.tokens import estimate, message_tokens
 
-_MEDIA_BYTES = 15_000_000  # 20 MB as base64, which is the lowest cap among the hosted APIs
 _UNKNOWN_OUTCOME = (
     "Interrupted: this call may not have run, or only in part. Check before you repeat it."
 )
@@ -62,22 +58,22 @@ class Engine:
     ) -> None:
         self.journal, self.view, self.settings = journal, journal.view, settings
         self._route, self._policies = route, list(policies)
-        self._compaction = settings.compaction or Compaction()
-        writer = None if self._compaction.summarizer == "none" else writer
+        if settings.compaction and settings.compaction.summarizer == "none":
+            writer = None
         separate = isinstance(writer, Writer) and writer.budget
         self._writer_prices = writer.prices if isinstance(writer, Writer) and separate else None
         self.compactor = Compactor(journal, settings, writer)
         self._relief = Relief(journal, settings, self.compactor)
-        self._media_limit = _MEDIA_BYTES
         self._sent = 0  # the log's last event when the latest request was made
-        self._refusals = 0
-        self._guess: int | None = None  # a window that counts as learnt once a request passes
-        self._before_doubt: list[Item] | None = None
-        self._warned = False
-        self._rebudget()
-        route = structs.replace(route, trigger=self.budget.trigger)
+        trigger = budget_for(route.window or 0, route.max_output or 0, settings).trigger
+        route = structs.replace(route, trigger=trigger)
         if not self.view.route or structs.replace(self.view.route, seq=0, time=0.0) != route:
             journal.append(route)
+        self._recovery = Recovery(journal, settings, route, self._relief)
+
+    @property
+    def budget(self) -> Budget:
+        return self._recovery.budget
 
     def begin(self, system: str, tools: list[ToolSpec]) -> None:
         """Fix the system prompt and the tools for the whole session."""
@@ -87,14 +83,14 @@ class Engine:
         self.journal.append(Envelope(clean(system), tools, message_tokens(system), size))
 
     def intake(self, calls: int = 0) -> Intake:
-        self._before_doubt = None  # putting that back would lose what is now admitted
+        self._recovery.reset()
         return Intake(self.journal, self.budget, calls=calls, planner=self.settings.planner)
 
-    def close_open_calls(self, text: str = _UNKNOWN_OUTCOME) -> None:
+    def close_open_calls(self) -> None:
         """Give each call that lacks a result one that says so, which keeps history valid."""
         intake = self.intake(len(calls := self.view.open_calls()))
         for call in calls:
-            intake.result(call, Output(text, error=True), intake.limit)
+            intake.result(call, Output(_UNKNOWN_OUTCOME, error=True), intake.limit)
 
     async def step(self, complete: Complete) -> Reply:
         """Make one request, shrinking the context and trying again if it is refused as too big."""
@@ -113,7 +109,7 @@ class Engine:
                 await self.recover(error)
                 continue
             reply.seconds = round(self.journal.clock() - started, 3)
-            if refusals.ran_out_of_window(reply, self.view, request.max_tokens):
+            if self._recovery.ran_out_of_window(reply, request.max_tokens):
                 with suppress(ModelError):  # if nothing can be freed, the stub is all there is
                     await self.recover(full := ModelError("No room was left to reply.", "overflow"))
                     self._failed(str(full), reply.usage, reply.seconds)
@@ -125,8 +121,8 @@ class Engine:
         view, budget, relief = self.view, self.budget, self._relief
         if min(view.envelope.tokens, view.scaled(view.envelope.tokens)) > budget.limit:
             raise self._full("The system prompt and the tools leave no room for a conversation")
-        if view.media > self._media_limit:
-            relief.commit(rewrites.offload(view, self._media_limit // 2))
+        if view.media > self._recovery.media_limit:
+            relief.commit(rewrites.offload(view, self._recovery.media_limit // 2))
         why = f"{view.count:,} tokens reached the trigger of {budget.trigger:,}"
         pressure = Fold(budget.retain, why, "pressure")
         if view.count < budget.trigger or not relief.automatic:
@@ -158,33 +154,12 @@ class Engine:
         )
         reply.overtakes, self._sent = len(list(late)), 0
         reply = self.journal.append(reply)
-        if window := self._guess or refusals.truncated_at(view, self.budget):
-            how = "refused a larger request" if self._guess else "drops input without saying so"
-            self._learn(window, how)
-        elif view.meter.truncating and not self._warned:
-            self._warned = True
-            text = "The server's token counts do not follow the context. It may be dropping input."
-            self.journal.emit(Notice(text, warning=True))
-        self._refusals, self._guess, self._before_doubt = 0, None, None
+        self._recovery.passed()
         return reply
 
     async def recover(self, error: ModelError) -> None:
-        """Return if the next request will be smaller than the one refused. Else raise `error`."""
-        view, retries = self.view, self._compaction.max_overflow_retries
-        doubtful = refusals.may_be_overflow(error, view) and self._relief.automatic
-        if error.fault in ("overflow", "too_large") or doubtful:
-            if doubtful and self._before_doubt is None:
-                self._before_doubt = list(view.items)
-            self._refusals += 1
-            if self._refusals <= (4 if retries is None else retries) and await self._shrink(error):
-                return
-        if self._before_doubt is not None and self._before_doubt != view.items:
-            self.journal.append(Undo(len(view.items), self._before_doubt))
-        self._refusals, self._guess, self._before_doubt = 0, None, None
-        self._rebudget()
-        if error.fault == "overflow" and not self._relief.automatic:
-            raise ModelError(f"{error} Automatic compaction is off: run /compact.", "overflow")
-        raise error
+        """Return if the next request has a chance, having made room. Otherwise raise `error`."""
+        await self._recovery.recover(error)
 
     async def compact(self, focus: str = "") -> Checkpoint:
         keep = min(self.budget.retain, self.view.count // 4)
@@ -244,43 +219,6 @@ class Engine:
             text = f"The context policy of {policy.__module__} failed and is off: {error!r}"
             self.journal.emit(Notice(text, warning=True))
             return None
-
-    async def _shrink(self, error: ModelError) -> bool:
-        view, old = self.view, self.budget
-        if error.fault == "too_large" and view.media:
-            self._media_limit = view.media // 2
-            return self._relief.commit(rewrites.offload(view, self._media_limit // 2))
-        refused = (view.size, old.output_for(view.count))
-        if error.prompt_tokens and error.prompt_tokens > view.count:
-            view.meter.correct(error.prompt_tokens, view.size)
-        if error.window and error.window < old.window:
-            self._learn(error.window, "said so")
-            if view.count < self.budget.trigger and self.budget.max_output < refused[1]:
-                return True  # only the output limit was too high
-        elif view.count + refused[1] <= old.window:
-            self._guess = refusals.guess_window(view, old) or self._guess
-            self._rebudget()
-        goal = min(self.budget.limit, view.count * 9 // 10)
-        keep = min(self.budget.retain, view.count // 4)
-        await self._relief.by_force(Fold(keep, str(error), "overflow"), goal, self.budget)
-        return (view.size, self.budget.output_for(view.count)) < refused
-
-    def _learn(self, window: int, how: str) -> None:
-        if window < min(
-            self._route.window or 0, self.view.limits.get(self._route.model, window + 1)
-        ):
-            self.journal.append(Limit(self._route.model, window))
-            self._rebudget()
-            text = (
-                f"{self._route.model} holds about {window:,} tokens: it {how}. This session keeps "
-                "within that; set contextWindow to make it last."
-            )
-            self.journal.emit(Notice(text, warning=True))
-
-    def _rebudget(self) -> None:
-        route = self._route
-        learnt = min(filter(None, (self._guess, self.view.limits.get(route.model))), default=None)
-        self.budget = budget_for(route.window or 0, route.max_output or 0, self.settings, learnt)
 
     def _name_calls(self, reply: Reply) -> None:
         """Empty and repeated ids would pair a result with the wrong call."""

@@ -123,6 +123,8 @@ class View(Struct):
                 if self.route and self.route.model != event.model:
                     self.meter, self.misses, self.answered = Meter(), 0, 0.0
                     self.rewritten = event.seq
+                elif self.route and self.route.window != event.window:
+                    self.limits.pop(event.model, None)  # the user has said otherwise since
                 self.route = event
             case Pins():
                 self.pins = event.pins
