@@ -1,0 +1,24 @@
+"""`lowtide acp`: the agent inside an editor."""
+
+import asyncio
+from typing import Any
+
+import click
+
+from lowtide.agent.options import Options
+from lowtide.cli.options import agent_options
+from lowtide.config.extras import require_extra
+from lowtide.core.errors import UsageError
+
+
+@click.command()
+@agent_options
+def command(**given: Any) -> None:
+    """Speak the Agent Client Protocol on stdio, for an editor."""
+    options = Options(**given)
+    if options.resume or options.session:
+        raise UsageError("The editor chooses the session. Leave out --continue and --session.")
+    require_extra("acp", "`lowtide acp`")
+    from lowtide.acp.server import serve
+
+    asyncio.run(serve(options))

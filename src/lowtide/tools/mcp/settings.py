@@ -1,0 +1,45 @@
+"""The `mcpServers` settings, in the form that other tools share."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from lowtide.plugins import Section
+
+
+class Server(Section, omit_defaults=True):
+    """A program to start, or a streamable HTTP endpoint."""
+
+    command: Annotated[str | None, Meta(description="The program, for stdio.")] = None
+    args: Annotated[list[str | int], Meta(description="Its arguments.")] = []
+    env: Annotated[dict[str, str | int], Meta(description="More variables for it.")] = {}
+    cwd: Annotated[str, Meta(description="Where it runs, from the workspace.")] = "."
+    url: Annotated[str | None, Meta(description="The endpoint, for streamable HTTP.")] = None
+    headers: Annotated[dict[str, str], Meta(description="Extra HTTP headers.")] = {}
+    type: Annotated[
+        Literal["stdio", "http", "streamable-http", "streamableHttp"] | None,
+        Meta(description="Accepted; `command` or `url` decides."),
+    ] = None
+    description: Annotated[str, Meta(description="Tells the model what it is for.")] = ""
+    auto_approve: Annotated[
+        list[str], Meta(description="Tools that run without asking. `*` matches any text.")
+    ] = []
+    timeout_seconds: Annotated[
+        float, Meta(gt=0, description="The longest wait for its start, and for each call.")
+    ] = 120
+    disabled: Annotated[bool, Meta(description="Keep the entry, and do not use it.")] = False
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("a server has either `command` or `url`. Give it exactly one")
+
+    def allows(self, tool: str) -> bool:
+        return any(fnmatchcase(tool, pattern) for pattern in self.auto_approve)
+
+
+class Settings(Section):
+    mcp_servers: Annotated[dict[str, Server], Meta(description="Each server, by its name.")] = {}
+    search_wait_seconds: Annotated[
+        float, Meta(gt=0, description="How long a search waits for a slow server.")
+    ] = 10
