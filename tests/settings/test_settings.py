@@ -155,3 +155,31 @@ def test_default_budget_is_ordered_in_any_window(window, output_share, learnt):
     budget = budget_for(window, int(window * output_share), settings, learnt)
     assert 0 < budget.retain < budget.trigger < budget.limit < budget.window
     assert budget.trigger + budget.output_for(budget.trigger) <= budget.window
+
+
+@pytest.mark.parametrize("value", ['"\\ud83d"', ".inf", ".nan", "9" * 400, "!!binary aGk="])
+def test_value_that_cannot_be_sent_is_refused_by_its_key(load, value):
+    with pytest.raises(UsageError, match=r"patch0.yml: seed holds"):
+        load(BIG + f"      extraBody: {{seed: {value}}}")
+
+
+def test_unquoted_date_is_text(load):
+    config = load(BIG + "      headers: {anthropic-version: 2023-06-01}").find().model.config
+    assert config.headers == {"anthropic-version": "2023-06-01"}
+
+
+def test_invisible_space_is_named(load):
+    with pytest.raises(UsageError, match=r"U\+00A0"):
+        load(BIG.replace("id: ", "id:\xa0"))
+
+
+def test_wrong_file_is_named_before_a_missing_key(tmp_path):
+    rows = [{"id": "compaction-basic", "config": {"retainTokens": 900_000}}]
+    with pytest.raises(UsageError, match="must be below the trigger"):
+        Settings(patches=[rows], home=tmp_path, environment={}).model()
+
+
+@pytest.mark.parametrize(("ttl", "write"), [(300, 2.5), (3600, 4)])
+def test_claudes_one_hour_cache_costs_twice_the_input_to_write(load, ttl, write):
+    settings = load(f"models: [{{id: claude-sonnet-5-6, config: {{cacheTtlSeconds: {ttl}}}}}]")
+    assert settings.find().model.config.prices.cache_write == write

@@ -1,6 +1,6 @@
 """Models that need only a key. Settings override every figure here."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from lowtide.config.model import ModelConfig
 from lowtide.core.prices import Prices, PriceStep
@@ -16,6 +16,8 @@ PROVIDER_DEFAULTS: dict[str, tuple[str, str]] = {
 
 # With no settings, the first of these whose key is set is used.
 DEFAULT_MODELS = ["deepseek-flash", "claude-sonnet-5-6", "gpt-6.2-sol"]
+
+HOUR = 3600  # Anthropic's longer cache
 
 # Each model can write more, but whatever is reserved for a reply is taken from the context.
 _OUTPUT = 65_536
@@ -73,6 +75,11 @@ KNOWN: dict[str, Known] = {
     "gpt-6.2-sol": _gpt(0.10, 2, 2.50, 10),
     "gpt-6.1-terra": _gpt(0.05, 1, 1.25, 5),
 }
+
+
+def hour_long(prices: Prices) -> Prices:
+    """Claude's prices with the one-hour cache, which costs twice the input price to write."""
+    return structs.replace(prices, cache_write=2 * prices.input)
 
 
 def known(name: str) -> Known | None:

@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 
 from lowtide.config.builtin import BUILTINS
-from lowtide.config.document import masked
 from lowtide.config.model import ModelConfig
 from lowtide.config.rows import RowType, row_type
+from lowtide.config.secrets import masked
 from lowtide.config.settings import Settings
 
 
@@ -24,7 +24,10 @@ def effective(settings: Settings, model_id: str | None = None) -> dict[str, Any]
             {
                 "id": model.id,
                 "provider": model.provider,
-                "config": masked(msgspec.to_builtins(model.config)) | {"baseURL": model.base_url},
+                "config": masked(
+                    msgspec.to_builtins(model.config) | {"baseURL": model.base_url},
+                    settings.secrets,
+                ),
             }
             for model in listed.values()
         ],
@@ -32,7 +35,7 @@ def effective(settings: Settings, model_id: str | None = None) -> dict[str, Any]
             {
                 "id": row.id,
                 "disabled": not row.enabled,
-                "config": masked(msgspec.to_builtins(row.settings)),
+                "config": masked(msgspec.to_builtins(row.settings), settings.secrets),
             }
             for row in settings.rows.values()
         ],

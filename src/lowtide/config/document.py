@@ -9,14 +9,16 @@ import msgspec
 
 from lowtide.core.errors import UsageError
 from lowtide.core.section import Section
+from lowtide.core.text import clean
 
 T = TypeVar("T")
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000  # after aliases are followed
 MAX_DEPTH = 32
+# What code that reads untyped data raises when the data has another shape.
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_SECRET_KEY = re.compile(r"(?i)(key|token|secret|password|authorization|cookie)$")
 
 
 class RowEntry(Section):
@@ -55,8 +57,14 @@ def parse(data: Any, where: str) -> Document:
 
 def load_yaml(path: Path, mode: str) -> Any:
     from ruamel.yaml import YAML
+    from ruamel.yaml.constructor import SafeConstructor
     from ruamel.yaml.error import YAMLError
 
+    class Undated(SafeConstructor):
+        """No setting is a date, and `anthropic-version: 2023-06-01` is text."""
+
+    Undated.add_constructor("tag:yaml.org,2002:timestamp", Undated.construct_yaml_str)
+    data = b""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -64,17 +72,23 @@ def load_yaml(path: Path, mode: str) -> Any:
             raise UsageError(f"{path} is over 1 MiB, which no settings need. Check the path.")
         yaml = YAML(typ=mode, pure=True)
         yaml.preserve_quotes = True
+        if mode == "safe":
+            yaml.Constructor = Undated
         return yaml.load(data)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except (YAMLError, ValueError, TypeError, LookupError, RecursionError, AssertionError) as error:
+    except (YAMLError, AssertionError, *MALFORMED) as error:
         # Only the problem and its place: the parser's own message quotes the line, key and all.
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "cannot be parsed")
         place = f"{path}:{mark.line + 1}" if mark else path
-        raise UsageError(
-            f"{place}: {problem.split(' with value')[0]}. Mend the YAML, and save it as UTF-8."
-        ) from None
+        problem = re.sub(
+            r"(?s) with value.*|(?<=alias) '.*|(?<=tag) '.*|(?<=handle) '.*", "", problem
+        )
+        near = data.split(b"\n")[max(0, mark.line - 1) : mark.line + 1] if mark else []
+        if odd := re.search("[\xa0\u3000：]", b"".join(near).decode(errors="replace")):
+            problem += f", and U+{ord(odd[0]):04X} here or just above is no plain space or colon"
+        raise UsageError(f"{place}: {problem}. Mend the YAML, and save it as UTF-8.") from None
 
 
 def convert(data: Any, kind: type[T], where: str) -> T:
@@ -84,7 +98,9 @@ def convert(data: Any, kind: type[T], where: str) -> T:
         problem, _, at = str(error).partition(" - at `")
         key = at.rstrip("`").removeprefix("$").removeprefix(".")
         if unknown := re.match(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-            problem = f"unknown key `{unknown[1]}`. {suggest(unknown[1], _keys(kind, key))}"
+            name, *value = re.split("[:：=]", unknown[1])  # what follows may be a key
+            advice = f"Write `{name}: VALUE`." if value else suggest(name, _keys(kind, key))
+            problem = f"unknown key `{name}{'…' * bool(value)}`. {advice}"
         elif missing := re.match(r"Object missing required field `(.*)`", problem):
             problem = f"`{missing[1]}` is missing. Add it."
         elif problem.startswith(("Expected", "Invalid")):
@@ -118,34 +134,8 @@ def expand(value: Any, environment: Mapping[str, str], missing: list[str]) -> An
     return value
 
 
-def variable_in(value: object) -> str | None:
-    found = _VARIABLE.search(value) if isinstance(value, str) else None
-    return found[1] if found else None
-
-
-def is_secret(key: object) -> bool:
-    return bool(_SECRET_KEY.search(str(key)))
-
-
-def secrets_in(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            if isinstance(item, str) and is_secret(key):
-                yield from item.split()[-1:]  # without a scheme such as "Bearer"
-            else:
-                yield from secrets_in(item)
-
-
-def masked(value: Any) -> Any:
-    """`value` fit to show: a key is hidden, though the name of its variable is not."""
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: "***"
-        if isinstance(item, str) and is_secret(key) and not variable_in(item)
-        else masked(item)
-        for key, item in value.items()
-    }
+def variables_in(value: object) -> list[str]:
+    return _VARIABLE.findall(str(value))
 
 
 def _keys(kind: Any, path: str) -> list[str]:
@@ -169,15 +159,27 @@ def _keys(kind: Any, path: str) -> list[str]:
 
 
 def _measure(data: Any, where: str) -> None:
-    pending, seen = [(data, 0)], 0
+    pending, seen = [(data, 0, "the file")], 0
     while pending:
-        value, depth = pending.pop()
+        value, depth, name = pending.pop()
         seen += 1
         if seen > MAX_VALUES or depth > MAX_DEPTH:
             raise UsageError(
                 f"{where} has over {MAX_VALUES:,} values or {MAX_DEPTH} levels. "
                 "Look for an alias that repeats itself."
             )
-        if isinstance(value, dict | list):
-            items = value.values() if isinstance(value, dict) else value
-            pending += [(item, depth + 1) for item in items]
+        if isinstance(value, dict):
+            pending += [(part, depth + 1, key) for key in value for part in (key, value[key])]
+        elif isinstance(value, list | tuple):
+            pending += [(item, depth + 1, name) for item in value]
+        elif flaw := _flaw(value):
+            raise UsageError(f"{where}: {clean(str(name))} holds {flaw}. Change the value.")
+
+
+def _flaw(value: object) -> str | None:
+    """What YAML can hold, and JSON or a system call cannot."""
+    if isinstance(value, str):
+        return None if clean(value) == value else "a NUL or half a Unicode character"
+    if isinstance(value, int | float):
+        return None if abs(value) < 1 << 63 else "a number that is too large, or not a number"
+    return "binary data or a set" if isinstance(value, bytes | set) else None

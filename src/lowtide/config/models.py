@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct, structs
 
 from lowtide.config import document
-from lowtide.config.catalog import DEFAULT_MODELS, KNOWN, PROVIDER_DEFAULTS, known
+from lowtide.config.catalog import DEFAULT_MODELS, HOUR, KNOWN, PROVIDER_DEFAULTS, hour_long, known
 from lowtide.config.model import Model, ModelConfig
 from lowtide.core.errors import UsageError
 
@@ -39,6 +39,9 @@ def resolve(entry: document.ModelEntry, where: str, environment: Mapping[str, st
         config = structs.replace(stated, **{f: getattr(facts.config, f) for f in unstated})
         if stated.context_window and not stated.max_output_tokens:
             config = structs.replace(config, max_output_tokens=None)
+        an_hour = facts.provider == "anthropic" and (stated.cache_ttl_seconds or 0) >= HOUR
+        if an_hour and config.prices and not stated.prices:
+            config = structs.replace(config, prices=hour_long(config.prices))
     elif (
         provider == "openai-compatible"
         and not stated.base_url
@@ -48,7 +51,7 @@ def resolve(entry: document.ModelEntry, where: str, environment: Mapping[str, st
         raise UsageError(f"{where}: `{name}` is not a known model. Give it a baseURL.")
     base_url = (stated.base_url or url).rstrip("/")
     host = _host(base_url, where) if base_url else None
-    source = document.variable_in(written.get("apiKey")) or f"apiKey in {where}"
+    source = next(iter(document.variables_in(written.get("apiKey"))), f"apiKey in {where}")
     problem = None
     # A provider's own key goes to that provider alone, never to a gateway that lists none.
     if "apiKey" not in written and host and host == urlsplit(url).hostname:

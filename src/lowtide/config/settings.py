@@ -14,6 +14,7 @@ from lowtide.config.catalog import KNOWN, PROVIDER_DEFAULTS, known
 from lowtide.config.document import Document, RowEntry
 from lowtide.config.model import Model
 from lowtide.config.rows import Row, RowType, builtin_id, row_type
+from lowtide.config.secrets import is_secret, secrets_in
 from lowtide.context.budget import Budget, budget_for
 from lowtide.context.settings import (
     Compaction,
@@ -61,7 +62,7 @@ class Settings:
         self.rows: dict[str, Row] = {}
         self.listed: dict[str, models.Listed] = {}  # the default comes first
         self.warnings: list[str] = []
-        self.secrets = {key for name in models.KEY_VARIABLES if (key := environment.get(name))}
+        self.secrets = secrets_in({name: environment.get(name) for name in models.KEY_VARIABLES})
         self._aliases: dict[str, str] = {}
         for name, builtin in BUILTINS.items():
             if builtin.enabled and (kind := row_type(name, self.home)):
@@ -95,6 +96,7 @@ class Settings:
         """A model that is to be called."""
         listed = self.find(model_id)
         if listed.problem:
+            self.budget(listed.model)  # a wrong file is named before a missing key
             raise UsageError(listed.problem)
         return listed.model
 
@@ -147,9 +149,7 @@ class Settings:
             if model.id in listed:
                 raise UsageError(f"{where}: the model `{model.id}` is listed twice. Rename one.")
             listed[model.id] = models.resolve(model, f"{where}: model {model.id}", self.environment)
-            self.secrets.update(
-                document.secrets_in(msgspec.to_builtins(listed[model.id].model.config))
-            )
+            self._note_secrets(model.config, msgspec.to_builtins(listed[model.id].model.config))
         self.listed = listed | {key: old for key, old in self.listed.items() if key not in listed}
         entries = list(layer.plugins or ())
         if layer.mcp_servers is not None:
@@ -186,10 +186,16 @@ class Settings:
         self.warnings += [
             f"{where}: {row_id}: {name} is not set, so its key is left out." for name in unset
         ]
-        self.secrets.update(document.secrets_in(values))
+        self._note_secrets(written, values)
         settings = document.convert(values, kind.settings, f"{where}: {row_id}")
         enabled = (old.enabled if old else True) if entry.disabled is None else not entry.disabled
         self.rows[row_id] = Row(row_id, kind, settings, enabled, source, written or {})
+
+    def _note_secrets(self, written: object, values: object) -> None:
+        variables = filter(is_secret, document.variables_in(written))
+        self.secrets |= secrets_in(
+            [values, {name: self.environment.get(name) for name in variables}]
+        )
 
     def _load(self, name: str, where: str) -> RowType | None:
         try:
