@@ -246,3 +246,43 @@ def test_proxy_is_used_unless_the_host_is_exempt(server, no_names, monkeypatch):
     assert server.steps[0].headers["proxy-authorization"] == "Basic bWU6cEBzcw=="
     monkeypatch.setenv("NO_PROXY", ".invalid")
     assert "not known" in str(failure(entry))
+
+
+@pytest.mark.parametrize(("status", "verdict", "sent"), [(500, "false", 1), (400, "true", 2)])
+def test_servers_own_verdict_on_retrying_is_obeyed(server, status, verdict, sent):
+    server.fallback = Fail(status, "No", {"x-should-retry": verdict})
+    failure(server.model(maxRetries=1))
+    assert len(server.requests) == sent
+
+
+@pytest.mark.parametrize(
+    ("code", "fault"),
+    [("image_too_large", "too_large"), ("unsupported_image_media_type", "bad_request")],
+)
+def test_image_refused_inside_a_stream_is_not_sent_again(server, code, fault):
+    server.script(StreamError("No", code))
+    assert failure(server.model("openai-responses")).fault == fault
+
+
+def test_event_named_error_is_one_whatever_its_data(server, dialect):
+    server.script(Raw(b"event: error\ndata: prompt is too long\n\n"))
+    assert failure(server.model(dialect)).fault == "overflow"
+
+
+def test_cancelled_response_is_no_reply(server):
+    output = [{"type": "message", "content": [{"text": "Half"}]}]
+    server.script(Raw(as_json({"status": "cancelled", "output": output})))
+    assert "cancelled" in str(failure(server.model("openai-responses", maxRetries=0)))
+
+
+def test_figures_that_cannot_be_true_are_ignored():
+    body = f"{MOST} {'9' * 400} tokens".encode()
+    error = refusal(400, body, {"retry-after": "Wed, 21 Oct 99999999999 07:28:00 GMT"})
+    assert (error.fault, error.window, error.retry_after) == ("overflow", None, None)
+
+
+def test_error_hides_the_keys_that_it_echoes_and_no_other_header(server):
+    headers = {"x-title": "production", "x-auth": "Bearer h3ader-value"}
+    entry = server.model(headers=headers, extraBody={"api_key": "b0dy-value"})
+    server.script(Fail(400, "production refuses h3ader-value and b0dy-value"))
+    assert "production refuses [redacted key] and [redacted key]" in str(failure(entry))

@@ -16,6 +16,7 @@ from lowtide.models.dialect import (
     call_arguments,
     call_id,
     call_name,
+    has_reasoning,
 )
 from lowtide.models.draft import Block, Draft, Finish, Kind, usage_of
 from lowtide.models.faults import reported
@@ -105,12 +106,12 @@ class ChatDraft(Draft):
     def _count(self, usage: Json) -> None:
         prompt = usage.get("prompt_tokens") or 0
         details = usage.get("prompt_tokens_details") or {}
-        cached = details.get("cached_tokens")
+        hits = (usage.get("prompt_cache_hit_tokens"), usage.get("cached_tokens"))
         counted = usage_of(
             prompt,
             # Gemini counts thinking in the total alone.
             max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt),
-            usage.get("prompt_cache_hit_tokens", usage.get("cached_tokens", cached)),
+            next((hit for hit in hits if hit is not None), details.get("cached_tokens")),
             details.get("cache_write_tokens"),
             (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
         )
@@ -123,7 +124,7 @@ class Chat(Dialect):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self.binds_thinking = "claude" in model.name.lower()
+        self.binds_thinking = self.claude
         self._wants_reasoning = self.deepseek
 
     def path(self, base: str) -> str:
@@ -145,7 +146,7 @@ class Chat(Dialect):
             settings["prompt_cache_key"] = request.session or None
         if self.host == "openrouter.ai":
             settings["session_id"] = request.session or None
-            settings["cache_control"] = {"type": "ephemeral"} if self.binds_thinking else None
+            settings["cache_control"] = self.mark if self.claude else None
         settings["tools"] = [
             {
                 "type": "function",
@@ -169,7 +170,7 @@ class Chat(Dialect):
         fields: Json = {"role": "assistant", "content": content, **extra.get("fields", {})}
         if details := fields.get("reasoning_details"):
             fields["reasoning_details"] = _retold(details, reply.reasoning or "")
-        elif own and reply.reasoning is not None:
+        elif own and has_reasoning(reply):
             fields[extra.get("reasoning_field", _REASONING[0])] = reply.reasoning
         elif self._wants_reasoning:
             fields[_REASONING[0]] = reply.reasoning or ""

@@ -3,6 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,7 +11,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct, structs
 
-from lowtide.config.catalog import known
+from lowtide.config.catalog import HOUR, known
+from lowtide.config.document import MALFORMED
 from lowtide.config.model import Model
 from lowtide.core.calls import arguments
 from lowtide.core.errors import ModelError
@@ -51,6 +53,10 @@ class Dialect(ABC):
         self.deepseek = self.host == "api.deepseek.com" or "deepseek" in model.name.lower()
         self.openai = self.host.endswith(("api.openai.com", ".openai.azure.com"))
         self.binds_thinking = False  # whether a signature covers all that came before it
+        self.claude = "claude" in model.name.lower()
+        self.mark = {"type": "ephemeral"}  # asks Claude to cache
+        if (model.config.cache_ttl_seconds or 0) >= HOUR:
+            self.mark["ttl"] = "1h"
         self._void_before = 0
         self._fragments: dict[int, Fragment] = {}
 
@@ -105,7 +111,7 @@ class Dialect(ABC):
         return "low" if effort or reasons or known(self.model.name) else None
 
     def _reasoned(self, reply: Reply) -> bool:
-        return reply.model == self.model.id and reply.reasoning is not None
+        return reply.model == self.model.id and has_reasoning(reply)
 
     def _encoded(self, request: Request) -> list[Fragment]:
         void_before = max(request.rewritten, self._void_before) if self.binds_thinking else 0
@@ -123,7 +129,10 @@ class Dialect(ABC):
 
     def _elements(self, item: Item, stale: bool) -> list[Json]:
         if isinstance(item, Reply):
-            return self.replied(item, item.model == self.model.id and not stale)
+            # Provider fields of a strange shape would otherwise stop every later request.
+            with suppress(*MALFORMED):
+                return self.replied(item, item.model == self.model.id and not stale)
+            return self.replied(item, False)
         if isinstance(item, Result):
             return self.returned(item, *self._with_pictures(item))
         if isinstance(item, Checkpoint):
@@ -146,6 +155,11 @@ class Dialect(ABC):
             except OSError:
                 lines.append(f"[The image {image.path} can no longer be read]")
         return clean("\n".join(lines)), pictures
+
+
+def has_reasoning(reply: Reply) -> bool:
+    """Whether the model sent the field. An interrupted reply has it blank either way."""
+    return bool(reply.reasoning) or (reply.reasoning == "" and reply.finish != "interrupted")
 
 
 def call_id(given: str, longest: int = 64) -> str:

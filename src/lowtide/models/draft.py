@@ -11,7 +11,7 @@ from lowtide.core.events import Call, Reply
 from lowtide.core.live import Delta
 from lowtide.core.prices import Usage
 from lowtide.core.text import clean
-from lowtide.models.wire import Json, decode, encode
+from lowtide.models.wire import MOST_TOKENS, Json, decode, encode
 
 Finish = Literal["stop", "length", "filtered"]
 Kind = Literal["text", "reasoning", "call", "opaque"]
@@ -128,10 +128,19 @@ def usage_of(
     prompt: Any, output: Any, read: Any = None, written: Any = None, reasoning: Any = None
 ) -> Usage | None:
     """No prompt is empty, so a count of zero means that the server did not count."""
+    prompt, output, read, written, reasoning = map(
+        _count, (prompt, output, read, written, reasoning)
+    )
     if not prompt:
         return None
-    details = (None if count is None else int(count) for count in (read, written, reasoning))
-    return Usage(int(prompt), int(output or 0), *details)
+    if (cached := (read or 0) + (written or 0)) > prompt:
+        prompt += cached  # a gateway has passed on Anthropic's count, which leaves them out
+    return Usage(prompt, output or 0, read, written, reasoning)
+
+
+def _count(given: Any) -> int | None:
+    """A count that cannot be true is unknown, which is no reason to lose the reply."""
+    return int(given) if given is not None and 0 <= float(given) < MOST_TOKENS else None
 
 
 def _mended(text: str) -> str:

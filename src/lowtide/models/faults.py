@@ -7,7 +7,7 @@ from typing import Any
 
 from lowtide.core.errors import Fault, ModelError
 from lowtide.core.text import clean
-from lowtide.models.wire import decode
+from lowtide.models.wire import MOST_TOKENS, decode
 
 # The first match wins. Rate limits and quotas speak of tokens too, and to take one for an
 # overflow would cost the user a lossy compaction, so they come first.
@@ -34,7 +34,11 @@ _WORDINGS: tuple[tuple[Fault, str], ...] = (
         r"|上下文.{0,20}(超|过长|限制|上限)|超.{0,20}(上下文|最大长度|长度限制|最大.{0,4}token)"
         r"|(输入|提示词?|prompt|消息|内容).{0,12}(过长|太长|超长|长度超)",
     ),
-    ("too_large", r"(request|entity|payload|body).too.large|请求体.{0,6}(过大|太大)"),
+    (
+        "too_large",
+        r"(request|entity|payload|body|image|image_file).too.large|image exceeds \d+ ?mb"
+        r"|请求体.{0,6}(过大|太大)",
+    ),
     (
         "auth",
         r"authentication.error|permission.error|(invalid|incorrect).{1,3}api.?key"
@@ -66,18 +70,25 @@ _PROMPTS = (
 )
 
 
-def refusal(status: int, body: bytes, headers: Mapping[str, str]) -> ModelError:
-    """The error that an HTTP response other than 200 stands for."""
+class Refusal(ModelError):
+    """An error in the server's own words."""
+
+    should_retry: bool | None = None  # if the server says
+
+
+def refusal(status: int | None, body: bytes, headers: Mapping[str, str]) -> Refusal:
+    """The error that an HTTP response other than 200 stands for, or an `error` event."""
     try:
         said = decode(body)
     except (ValueError, RecursionError):
         said = re.sub(r"<[^<>]*>", " ", body.decode(errors="replace"))
     error = reported(said, status)
     error.retry_after = _retry_after(headers)
+    error.should_retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
     return error
 
 
-def reported(said: Any, status: int | None = None) -> ModelError:
+def reported(said: Any, status: int | None = None) -> Refusal:
     """The error in a parsed body. With no `status`, it came inside a 200."""
     if isinstance(said, list) and said:
         said = said[0]
@@ -90,7 +101,7 @@ def reported(said: Any, status: int | None = None) -> ModelError:
     text = re.sub(r"https?://\S+", "", " ".join([message, *labels]).lower())
     if status is None and re.fullmatch(r"[45]\d\d", code := str(fields.get("code"))):
         status = int(code)
-    error = ModelError(message.strip(), _fault(status, text), status=status)
+    error = Refusal(message.strip(), _fault(status, text), status=status)
     if error.fault == "overflow":
         text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)
         error.window = _figure(_WINDOWS, text)
@@ -107,23 +118,26 @@ def _fault(status: int | None, text: str) -> Fault:
     if worded:
         return worded
     if status is None:
-        return "bad_request" if re.search("invalid|policy", text) else "server"
+        return "bad_request" if re.search("invalid|policy|image|residency", text) else "server"
     return _STATUSES.get(status, "server" if status >= 500 else "bad_request")
 
 
 def _figure(patterns: tuple[str, ...], text: str) -> int | None:
-    return next((int(found[1]) for each in patterns if (found := re.search(each, text))), None)
+    figures = (int(found[1]) for each in patterns if (found := re.search(each, text)))
+    return next((figure for figure in figures if figure < MOST_TOKENS), None)
 
 
 def _openrouter_prompt(text: str) -> int | None:
-    return sum(map(int, re.findall(r"\b(\d+) of \w+ input", text))) or None
+    return sum(map(int, re.findall(r"\b(\d{1,9}) of \w+ input", text))) or None
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "")):
             return float(value) * unit
-    from email.utils import mktime_tz, parsedate_tz
+    from email.utils import parsedate_to_datetime
 
-    date = parsedate_tz(headers.get("retry-after", ""))
-    return max(0.0, mktime_tz(date) - time.time()) if date else None
+    try:
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    except (KeyError, ValueError, OverflowError):
+        return None

@@ -92,10 +92,7 @@ class Messages(Dialect):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self.binds_thinking = not self.deepseek
-        self._mark = {"type": "ephemeral"}
-        if (model.config.cache_ttl_seconds or 0) >= 3600:
-            self._mark["ttl"] = "1h"
+        self.claude = self.binds_thinking = not self.deepseek
 
     def path(self, base: str) -> str:
         return base.removesuffix("/messages").removesuffix("/v1") + "/v1/messages"
@@ -118,13 +115,13 @@ class Messages(Dialect):
             for tool in envelope.tools
         ] or None
         if envelope.system.strip():
-            settings["system"] = [_text(envelope.system) | {"cache_control": self._mark}]
+            settings["system"] = [_text(envelope.system) | {"cache_control": self.mark}]
         return settings
 
     def said(self, parts: list[str], stable: int | None) -> list[Json]:
         blocks = [_text(part) for part in parts]
         if stable is not None:
-            blocks[stable]["cache_control"] = self._mark
+            blocks[stable]["cache_control"] = self.mark
         return blocks
 
     def replied(self, reply: Reply, own: bool) -> list[Json]:
@@ -163,7 +160,7 @@ class Messages(Dialect):
         ]
         # A breakpoint looks back 20 blocks for an entry, and a wide batch of calls has more, so
         # the end of the previous request is marked too. System and checkpoint make four.
-        mark = encode(self._mark)
+        mark = encode(self.mark)
         for blocks in [blocks for replies, blocks in turns if not replies][-2:]:
             if not blocks[-1].endswith(mark + b"}"):
                 blocks[-1] = with_field(blocks[-1], "cache_control", mark)

@@ -6,13 +6,17 @@ import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
+from msgspec import to_builtins
+
 from lowtide.config.catalog import PROVIDER_DEFAULTS
+from lowtide.config.secrets import secrets_in
 from lowtide.core.errors import Fault, ModelError, UsageError
-from lowtide.core.events import Reply
+from lowtide.core.events import Note, Reply, Result
 from lowtide.core.live import Emit, Retrying
 from lowtide.core.request import Request
 from lowtide.core.text import Redactor, inert, one_line
 from lowtide.models.dialect import Dialect
+from lowtide.models.faults import Refusal
 from lowtide.models.reader import Reader
 from lowtide.models.transport import Transport, Unreachable
 
@@ -53,7 +57,7 @@ class HttpProvider:
         headers = _HEADERS | dialect.headers(self._key) | model.config.headers
         self._transport = Transport(model.base_url, headers, model.config.idle_timeout_seconds)
         self._path = dialect.path(self._transport.path)
-        self._redactor = Redactor([self._key, *model.config.headers.values()])
+        self._redactor = Redactor(secrets_in([model.base_url, to_builtins(model.config)]))
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         hosted = any(
@@ -62,9 +66,18 @@ class HttpProvider:
         if hosted and self._keyless:
             raise self._explained(ModelError("", "auth"))
         retries, mended = 0, False
+        # After results, an empty reply may mean that all is said. Claude's does, and would come
+        # again. Another model's may be a fault, so it is asked once more.
+        may_end = _follows_results(request)
+        believed = self.dialect.claude
         while True:
             try:
-                return await self._attempt(request, emit)
+                reply = await self._attempt(request, emit)
+                last = retries >= self._model.config.max_retries
+                if not _is_empty(reply) or (may_end and (believed or last)):
+                    return reply
+                believed = True
+                raise ModelError("", "empty", usage=reply.usage)
             except ModelError as error:
                 if error.fault == "bad_request" and not mended:
                     mended = True
@@ -123,7 +136,10 @@ class HttpProvider:
         allowed = self._model.config.max_retries
         if request.purpose == "compaction":  # the caller has other ways to make a summary
             allowed = 0 if error.fault in ("stalled", "empty") else min(allowed, 1)
-        if error.fault not in _PASSING or retries >= allowed:
+        passing = error.fault in _PASSING
+        if isinstance(error, Refusal) and error.should_retry is not None:
+            passing = error.should_retry and error.fault not in ("overflow", "too_large")
+        if not passing or retries >= allowed:
             return None
         if isinstance(error, Unreachable) and not self._transport.answered:
             return None  # far more likely a wrong address than an outage
@@ -150,12 +166,23 @@ class HttpProvider:
             if "CERTIFICATE_VERIFY_FAILED" in account:
                 remedy = "If you trust its certificate authority, name its file in SSL_CERT_FILE."
         elif error.fault == "bad_request" and error.status in (*range(200, 400), 404, 405):
-            url = self._transport.origin + self._path
+            url = self._redactor.text(self._transport.origin + self._path)
             remedy = f"Check baseURL and the model's name: this went to {url}."
+        elif error.fault == "bad_request" and "use /v1/responses" in str(error):
+            remedy = "Set the model's provider to openai-responses."
         elif error.fault == "rate_limit" and error.retry_after:
             remedy = f"Try again in {error.retry_after:.0f} s."
         error.args = (f"{account} {remedy}".strip(),)
         return error
+
+
+def _is_empty(reply: Reply) -> bool:
+    return reply.finish == "stop" and not (reply.text.strip() or reply.calls or reply.reasoning)
+
+
+def _follows_results(request: Request) -> bool:
+    latest = next((item for item in reversed(request.items) if not isinstance(item, Note)), None)
+    return request.purpose == "step" and isinstance(latest, Result)
 
 
 async def _drain(chunks: AsyncGenerator[bytes]) -> None:

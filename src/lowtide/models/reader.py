@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from lowtide.config.document import MALFORMED
 from lowtide.core.errors import ModelError
 from lowtide.core.events import Reply
+from lowtide.core.text import clean
 from lowtide.models.draft import Draft
-from lowtide.models.faults import reported
+from lowtide.models.faults import refusal, reported
 from lowtide.models.wire import MAX_EVENT_BYTES, EventSplitter, decode
 
 
@@ -28,10 +30,12 @@ class Reader:
                 if len(self._whole) > MAX_EVENT_BYTES:
                     raise ValueError(f"it is over {MAX_EVENT_BYTES >> 20} MiB")
                 return
-            for data in self._events.feed(chunk):
-                if data == b"[DONE]":
+            for failed, data in self._events.feed(chunk):
+                if self.draft.closed or data.startswith(b"[DONE]"):
                     self.draft.closed = True
-                elif not self.draft.closed:
+                elif failed:
+                    raise refusal(None, data, {})
+                else:
                     self.draft.take(_unless_error(decode(data)))
 
     def reply(self) -> Reply:
@@ -48,10 +52,7 @@ class Reader:
         if self.draft.finish is None:
             raise ModelError("the stream ended before the reply did", "network")
         with _understood():
-            reply = self.draft.reply()
-        if reply.finish == "stop" and not (reply.text.strip() or reply.calls or reply.reasoning):
-            raise ModelError("", "empty", usage=reply.usage)
-        return reply
+            return self.draft.reply()
 
 
 def _unless_error(event: Any) -> Any:
@@ -66,5 +67,7 @@ def _unless_error(event: Any) -> Any:
 def _understood() -> Iterator[None]:
     try:
         yield
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise ModelError(f"its answer is malformed ({error!r})", "server") from error
+    except MALFORMED as error:
+        raise ModelError(
+            f"its answer is malformed ({type(error).__name__}: {clean(str(error))})", "server"
+        ) from error

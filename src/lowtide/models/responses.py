@@ -39,8 +39,8 @@ class ResponsesDraft(Draft):
             self.take_whole(event["response"])
 
     def take_whole(self, answer: Json) -> None:
-        if answer.get("status") == "failed":
-            raise reported(answer.get("error") or "the response failed")
+        if (status := answer.get("status")) in ("failed", "cancelled", "queued", "in_progress"):
+            raise reported(answer.get("error") or f"the response is marked {status}")
         if not self.blocks:
             for index, item in enumerate(answer["output"]):
                 self._item({"output_index": index}, item, done=True)
@@ -54,7 +54,7 @@ class ResponsesDraft(Draft):
             (usage.get("output_tokens_details") or {}).get("reasoning_tokens"),
         )
         self.finish, self.closed = "stop", True
-        if answer.get("status") == "incomplete":
+        if status == "incomplete":
             reason = (answer.get("incomplete_details") or {}).get("reason")
             self.finish = "filtered" if reason == "content_filter" else "length"
 
@@ -131,7 +131,7 @@ class Responses(Dialect):
                 call = {"call_id": call_id(value.id), "name": call_name(value)}
                 call["arguments"] = call_arguments(value)
                 items.append({"type": "function_call", **fields, **call})
-            elif kind == "opaque":
+            elif kind == "opaque" and fields:  # it has none if the stream never finished it
                 items.append(fields)
             elif kind == "text" and value:
                 items.append(_message(fields, value))

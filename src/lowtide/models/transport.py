@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+from binascii import b2a_base64
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from urllib.parse import SplitResult, quote, unquote, urlsplit
@@ -29,7 +30,7 @@ class Transport:
         self.origin = f"{self._base.scheme}://{host}"
         self.path = self._base.path.rstrip("/")
         self.answered = False
-        self._headers = {"host": host} | {
+        self._headers = {"host": host, **_login(self._base)} | {
             name.lower(): _header_value(name, value) for name, value in headers.items()
         }
         self._idle = idle_seconds
@@ -88,6 +89,13 @@ def _parse(url: str, setting: str, schemes: tuple[str, ...]) -> SplitResult:
     if not valid or not re.fullmatch(r"[!-~]+", parts.netloc):
         raise UsageError(f"{setting} is not a usable URL. Write it as http(s)://HOST[:PORT]/PATH.")
     return parts
+
+
+def _login(url: SplitResult) -> dict[str, str]:
+    if not (url.username or url.password):
+        return {}
+    login = unquote(f"{url.username}:{url.password or ''}").encode()
+    return {"authorization": f"Basic {b2a_base64(login, newline=False).decode()}"}
 
 
 def _tls() -> ssl.SSLContext:

@@ -12,6 +12,7 @@ Json = dict[str, Any]
 
 # The Responses API repeats a whole reply in one event; the longest reply is under 2 MiB.
 MAX_EVENT_BYTES = 32 << 20
+MOST_TOKENS = 1 << 32  # a server that states more has not counted
 
 
 def encode(value: object) -> bytes:
@@ -40,28 +41,35 @@ def separated(elements: Iterable[bytes]) -> list[bytes]:
 
 
 class EventSplitter:
-    """Cuts a stream into the `data` of its events. Every dialect repeats the event's name there."""
+    """Cuts a stream into the `data` of its events. The name matters only if it is `error`."""
 
     def __init__(self) -> None:
         self._line: list[bytes] = []
         self._data: list[bytes] = []
         self._size = 0
+        self._failed = self._after_return = False
 
-    def feed(self, chunk: bytes) -> list[bytes]:
+    def feed(self, chunk: bytes) -> list[tuple[bool, bytes]]:
+        """For each event that `chunk` ends: whether it is an error, and its data."""
         events = []
-        *lines, rest = chunk.split(b"\n")
+        if self._after_return:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_return = chunk.endswith(b"\r")
+        *lines, rest = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n")
         if lines and self._line:
             self._size -= sum(map(len, self._line))
             lines[0] = b"".join([*self._line, lines[0]])
             self._line = []
         for line in lines:
             if line.startswith(b"data:"):
-                self._data.append(line[5:].removeprefix(b" ").removesuffix(b"\r"))
+                self._data.append(line[5:].removeprefix(b" "))
                 self._size += len(line)
-            elif line in (b"", b"\r"):
+            elif line in (b"event: error", b"event:error"):
+                self._failed = True
+            elif not line:
                 if data := b"\n".join(self._data):
-                    events.append(data)
-                self._data, self._size = [], 0
+                    events.append((self._failed, data))
+                self._data, self._size, self._failed = [], 0, False
         if rest:
             self._line.append(rest)
             self._size += len(rest)

@@ -1,0 +1,76 @@
+"""Replies that are empty or oddly formed must leave a session able to go on."""
+
+import pytest
+from models.talk import Talk, body, encoder, once, user
+from scripted import Raw, Say, call
+from scripted.formats import sse
+
+from lowtide.core.events import Reply
+from lowtide.core.live import Retrying
+from lowtide.core.prices import Usage
+from lowtide.models.wire import EventSplitter
+
+LISTING = Say(calls=[call("bash", command="ls")])
+
+
+def test_empty_reply_to_results_ends_the_turn(server, dialect):
+    retries = int(dialect != "anthropic")
+    server.script(LISTING, *[Say()] * (1 + retries), "Next.")
+    with Talk(server.model(dialect)) as talk:
+        talk.step("List them")
+        ended = talk.step()
+        assert (ended.text, ended.calls, ended.finish) == ("", [], "stop") and ended.usage
+        assert talk.step("Go on").text == "Next."
+    assert len(talk.emitted(Retrying)) == retries and not server.violations
+
+
+def test_run_ends_quietly_and_goes_on_after_claudes_empty_reply(lowtide, server):
+    lowtide.configure(models=[server.model("anthropic")])
+    server.script(LISTING, Say(), "Next.")
+    assert "empty" not in lowtide.run("List them").stderr
+    assert lowtide.run("Go on", "--continue").stdout == "Next.\n"
+    assert len(server.steps) == 3 and not server.violations
+
+
+@pytest.mark.parametrize(
+    ("counts", "usage"),
+    [
+        ({"prompt_tokens": 10**30}, None),
+        ({"prompt_tokens": 9, "completion_tokens": 2, "cached_tokens": -1}, Usage(9, 2)),
+        ({"prompt_tokens": 9, "cached_tokens": 900}, Usage(909, 0, 900)),
+        ({"prompt_tokens": 9, "prompt_cache_hit_tokens": None, "cached_tokens": 8}, Usage(9, 0, 8)),
+    ],
+)
+def test_odd_usage_neither_loses_the_reply_nor_bends_the_bill(server, counts, usage):
+    choice = {"delta": {"content": "Hi"}, "finish_reason": "stop"}
+    server.script(Raw(sse({"choices": [choice], "usage": counts})))
+    assert once(server.model()).usage == usage
+
+
+@pytest.mark.parametrize("fields", [{}, 7])
+def test_provider_fields_of_a_strange_shape_are_not_sent_back(dialect, fields):
+    layout = [{"kind": "reasoning"} if fields else {"kind": "opaque", "fields": {}}]
+    extra = {"fields": fields, "items": layout, "blocks": [{"kind": "reasoning"}]}
+    odd, plain = Reply("Hi", model="m", extra=extra), Reply("Hi", model="m")
+    assert body(encoder(dialect), [user("A"), odd]) == body(encoder(dialect), [user("A"), plain])
+
+
+def test_interruption_does_not_invent_a_reasoning_field():
+    stopped = Reply("So", "", model="m", finish="interrupted")
+    sent = body(encoder("openai-compatible"), [user("A"), stopped], terse=True)
+    assert sent["messages"][-1] == {"role": "assistant", "content": "So"}
+    assert "reasoning_effort" not in sent
+
+
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
+def test_events_split_on_any_line_ending_at_any_byte(end):
+    splitter, stream = EventSplitter(), b"data: a\ndata: b\n\ndata: c\n\n".replace(b"\n", end)
+    events = [data for byte in stream for _, data in splitter.feed(bytes([byte]))]
+    assert events == [b"a\nb", b"c"]
+
+
+def test_login_in_the_url_is_sent_as_basic_auth(server):
+    entry = server.model("anthropic", baseURL=server.url.replace("//", "//me:p%40ss@"))
+    server.script("Hi")
+    once(entry)
+    assert server.steps[0].headers["authorization"] == "Basic bWU6cEBzcw=="
