@@ -231,3 +231,25 @@ def test_field_of_the_wrong_type_never_stops_a_report(jsonl, harness, data):
     report = measure(Log(jsonl([*FORMATS[harness], *records])))
     assert report.harness in report_text(report, Words(), events=True)
     assert all(0 <= finding.share <= 1 for finding in diagnose(report))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("stamp", ["1790000000.5", "n/a", float("nan")])
+def test_odd_time_does_not_lose_the_message(tmp_path, stamp, indent):
+    stamped = [message | {"t": stamp} for message in MESSAGES]
+    (path := tmp_path / "chat.json").write_text(json.dumps(stamped, indent=indent))
+    report = measure(Log(path))
+    assert (report.totals.steps, report.skipped) == (2, {})
+    assert report.started == (1790000000.5 if stamp == "1790000000.5" else None)
+
+
+def test_broken_document_is_refused_by_its_line(tmp_path):
+    (path := tmp_path / "chat.json").write_text('[\n{"role": "user"}\n{"role": "user"}\n]')
+    with pytest.raises(UsageError, match=r"chat\.json:3 is not valid JSON"):
+        measure(Log(path))
+
+
+@pytest.mark.parametrize("command", [["stats", "--csv"], ["doctor"], ["replay"]])
+def test_damaged_record_is_never_passed_over_in_silence(lowtide, jsonl, command):
+    path = jsonl([*MESSAGES, {"role": "assistant", "tool_calls": 7}])
+    assert "damaged records" in lowtide(*command, path).stderr

@@ -85,3 +85,22 @@ def test_suggested_patch_loads_and_gives_the_promised_bill(story, replay, tmp_pa
     patched = replay(off, patch)
     assert patched.run("patched", patched.settings).cost == suggestion.after.cost
     assert suggestion.after.cost < suggestion.before.cost
+
+
+@pytest.mark.parametrize(
+    ("harness", "tool", "kept"), [("pi", "Read", 0), ("pi", "bash", 1), ("lowtide", "read", 1)]
+)
+def test_only_another_harnesss_reads_lose_their_line_numbers(harness, tool, kept):
+    numbered = events.Result("a", tool, "  9→one\n 10→two\n", 9)
+    recording = Recording([events.Header(1, "s", "", harness=harness), numbered])
+    assert recording.events[0].text == (numbered.text if kept else "one\ntwo\n")
+
+
+def test_list_of_edits_counts_like_one_edit(story):
+    old = 'a line that is "quoted"\n\tand the next'
+    work(story, 1, old)
+    story.step(5, "edit", oldText=old)
+    story.step(5, "edit", edits=[{"oldText": old}])
+    recording = Recording(story.events)
+    _, flat, nested = recording.written
+    assert recording.written[flat] == recording.written[nested] and recording.needs[nested]

@@ -10,6 +10,7 @@ from lowtide.insight import charts
 from lowtide.insight.export import write_csv
 from lowtide.insight.layout import cells
 from lowtide.insight.page import page
+from lowtide.insight.series import ceiling
 from lowtide.insight.terminal import report_text, stats_text
 from lowtide.insight.words import Words
 
@@ -86,3 +87,8 @@ def test_page_stands_alone_shows_text_as_text_and_toggles_events(eventful, tmp_p
         assert tab.locator(".lt-event").is_visible()
         tab.get_by_label("显示事件").uncheck()
         assert not tab.locator(".lt-event").is_visible()
+
+
+@pytest.mark.parametrize("value", [1e-320, 1e308, float("inf")])
+def test_chart_has_a_scale_for_any_figure(value):
+    assert 0 < ceiling(value) < float("inf")

@@ -14,9 +14,10 @@ from lowtide.cli.options import json_option, settings_options
 from lowtide.cli.output import show
 from lowtide.config.settings import Settings, default_home
 from lowtide.core.errors import UsageError
+from lowtide.core.text import clean, inert
 from lowtide.insight import sources, terminal
 from lowtide.insight.export import write_csv
-from lowtide.insight.importers import Log
+from lowtide.insight.importers import DAMAGED, Log
 from lowtide.insight.pricing import route_of
 from lowtide.insight.words import LANGUAGES, Words, user_language
 from lowtide.store import export
@@ -116,6 +117,9 @@ def progress(log: Log) -> Iterator[Callable[[int], object]]:
     with click.progressbar(length=size, label="Reading", file=sys.stderr, hidden=hidden) as bar:
         yield bar.update
         bar.update(size)
+    if damaged := log.skipped[DAMAGED]:
+        note = f"note: {log.path} has damaged records, which are left out: {damaged:,}."
+        click.echo(inert(clean(note)), err=True)
 
 
 def width() -> int:

@@ -42,7 +42,7 @@ from lowtide.insight.report import (
 
 _LEAST_MISS = 1024  # caches store whole blocks, so a few tokens always fall short
 _SHORTEST_TTL = 300  # assumed where the model's is unknown
-_READS = re.compile(r"(?i:read|read_file|view)$")
+READS = re.compile(r"(?i:read|read_file|view)$")
 _SHELL_READS = re.compile(r"(?:cat|nl|head|sed -n) [^<>]*$")
 
 
@@ -219,7 +219,7 @@ class Stats:
     def _call(self, call: Call) -> ToolUse:
         subject = inert(calls.subject(call, 160))
         use = self._open[call.id] = ToolUse(call.name, subject)
-        if _READS.match(call.name) or _SHELL_READS.match(subject):
+        if READS.match(call.name) or _SHELL_READS.match(subject):
             self._reading[call.id] = subject
             use.reread = 0 < self._read.get(subject, 0) <= self._folded
         return use

@@ -27,7 +27,8 @@ def context_top(report: Report) -> float:
 
 def ceiling(value: float) -> float:
     """A round number at or above `value`, whose quarters are round too."""
-    if value <= 0:
+    if not 1e-12 < value < 1e18:  # nothing that a real session measures
         return 1.0
     unit = 10.0 ** floor(log10(value))
-    return next(m * unit for m in (1, 1.2, 1.6, 2, 2.4, 3.2, 4, 6, 8, 10) if m * unit >= value)
+    rounds = (m * unit for m in (1, 1.2, 1.6, 2, 2.4, 3.2, 4, 6, 8))
+    return next((top for top in rounds if top >= value), 10 * unit)

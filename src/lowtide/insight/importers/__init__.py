@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from lowtide.config.document import MALFORMED
 from lowtide.core.errors import StorageError, UsageError
 from lowtide.core.events import Logged, Route
 from lowtide.core.text import clean
@@ -29,7 +30,6 @@ DAMAGED = "(damaged)"
 
 _TELLING_LINES = 200  # a format must show itself within these
 _BOM, _ZSTD = b"\xef\xbb\xbf", b"\x28\xb5\x2f\xfd"
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 _ours: Callable[[bytes], Logged] = msgspec.json.Decoder(Logged).decode
 
 
@@ -69,8 +69,21 @@ class Log:
         start = file.peek(1).lstrip()[:64]
         opening = start.partition(b"\n")[0].rstrip()
         if start.startswith((b"[", b'{"messages"')) or opening == b"{":
-            return _listed(file.read())
+            return self._document(file.read())
         return file
+
+    def _document(self, data: bytes) -> Iterator[bytes]:
+        """A file that opens as one JSON value does. It may yet hold one value a line."""
+        try:
+            return _listed(data)
+        except json.JSONDecodeError as error:
+            if error.msg != "Extra data":
+                raise UsageError(
+                    f"{self.path}:{error.lineno} is not valid JSON: {error.msg}. Mend that line."
+                ) from None
+        except MALFORMED:
+            pass
+        return iter(data.splitlines(keepends=True))
 
     def _unpacked(self, file: BufferedReader) -> Iterator[bytes]:
         if sys.version_info >= (3, 14):
@@ -91,7 +104,7 @@ class Log:
             if not (record := _record(line)):
                 continue
             if isinstance(record.get("messages"), list) and "type" not in record:
-                return self._convert(chain.from_iterable(map(_listed, chain([line], lines))))
+                return self._convert(chain.from_iterable(map(self._inside, chain([line], lines))))
             if record.get("type") == "session" and record.keys() >= {"seq", "version"}:
                 return chain([log.parse(self.path, 0, line)], self._own(lines))
             if kind := next((kind for kind in IMPORTERS if kind.recognises(record)), None):
@@ -101,11 +114,17 @@ class Log:
             "DSH, Claude Code, Codex or pi, or OpenAI-style messages as JSON or JSONL, in UTF-8."
         )
 
+    def _inside(self, line: bytes) -> Iterator[bytes]:
+        try:
+            return _listed(line)
+        except MALFORMED:
+            return iter([line])
+
     def _own(self, lines: Iterator[bytes]) -> Iterator[Logged]:
         for line in lines:
             try:
                 yield _ours(line)
-            except _MALFORMED:
+            except MALFORMED:
                 self._pass_over(line, _record(line))
 
     def _foreign(self, importer: Importer, lines: Iterator[bytes]) -> Iterator[Logged]:
@@ -116,7 +135,7 @@ class Log:
                 continue
             try:
                 importer.take(record)
-            except _MALFORMED:
+            except MALFORMED:
                 self.skipped[DAMAGED] += 1
             yield from importer.ready
             importer.ready.clear()
@@ -129,22 +148,23 @@ class Log:
 
 
 def _listed(document: bytes) -> Iterator[bytes]:
-    """Each message of a JSON list, bare or under `messages`; or else each line."""
-    try:
-        held: Any = msgspec.json.decode(document, type=list[msgspec.Raw] | _Wrapped)
-    except _MALFORMED:
-        return iter(document.splitlines(keepends=True))
+    """Each message of a JSON list, bare or under `messages`."""
+    held = _decoded(document, list[msgspec.Raw] | _Wrapped)
     return map(bytes, held.messages if isinstance(held, _Wrapped) else held)
+
+
+def _decoded(data: bytes, kind: Any = Any) -> Any:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except ValueError:
+        # JavaScript cuts strings through an emoji and Python writes NaN. msgspec refuses both.
+        lenient = json.loads(data.decode(errors="replace"), parse_constant=lambda _: None)
+        return msgspec.json.decode(clean(json.dumps(lenient, ensure_ascii=False)), type=kind)
 
 
 def _record(line: bytes) -> Record | None:
     try:
-        try:
-            record = msgspec.json.decode(line)
-        except ValueError:
-            # JavaScript cuts strings through the middle of an emoji, which msgspec refuses.
-            lenient = json.loads(line.decode(errors="replace"))
-            record = msgspec.json.decode(clean(json.dumps(lenient, ensure_ascii=False)))
-    except _MALFORMED:
+        record = _decoded(line)
+    except MALFORMED:
         return None
     return record if isinstance(record, dict) else None

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 
 from msgspec import structs
 
+from lowtide.config.catalog import HOUR, hour_long
 from lowtide.core.events import (
     LOG_VERSION,
     Attempt,
@@ -33,8 +34,6 @@ _INJECTED = re.compile(
     r"|subagent_notification|local-command-\w+|skill)>|# AGENTS\.md instructions"
     r"|\[Request interrupted by user)"
 )
-_HOUR = 3600
-_HOUR_WRITE_FACTOR = 2  # times the input price
 
 
 class Importer(ABC):
@@ -196,12 +195,10 @@ class Importer(ABC):
         route = self._route_for(reply.model)
         if self.window and route.window != self.window:
             route = structs.replace(route, window=self.window, max_output=self.max_output)
-        if self._hour_writes and route.cache_ttl != _HOUR:
-            prices = route.prices
-            dearer = prices and structs.replace(
-                prices, cache_write=prices.input * _HOUR_WRITE_FACTOR
+        if self._hour_writes and route.cache_ttl != HOUR:
+            route = structs.replace(
+                route, cache_ttl=HOUR, prices=route.prices and hour_long(route.prices)
             )
-            route = structs.replace(route, cache_ttl=_HOUR, prices=dearer)
         if route is not self._route:
             self._route = route
             self.emit(structs.replace(route))
@@ -221,5 +218,5 @@ class Importer(ABC):
 
     def _price(self, paid: Reply | Attempt, hour_writes: int) -> None:
         if paid.cost is None and paid.usage and (prices := self._listed(paid.model).prices):
-            surcharge = hour_writes * (prices.input * _HOUR_WRITE_FACTOR - prices.miss) / 1e6
+            surcharge = hour_writes * (hour_long(prices).miss - prices.miss) / 1e6
             paid.cost = prices.cost(paid.usage) + surcharge * prices.factors(paid.usage.input)[0]

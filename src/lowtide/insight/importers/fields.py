@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from lowtide.config.document import MALFORMED
 from lowtide.core.events import Call
 from lowtide.core.prices import Usage
 from lowtide.core.tokens import MESSAGE_OVERHEAD, estimate
@@ -51,9 +52,11 @@ def size(*texts: str) -> int:
 
 def moment(stamp: Any) -> float:
     """Unix seconds from ISO 8601, seconds or milliseconds. Zero is unknown."""
-    if not stamp:
-        return 0.0
-    seconds = datetime.fromisoformat(stamp).timestamp() if isinstance(stamp, str) else float(stamp)
+    try:
+        dated = isinstance(stamp, str) and not stamp.replace(".", "").isdigit()
+        seconds = datetime.fromisoformat(stamp).timestamp() if dated else float(stamp or 0)
+    except MALFORMED:
+        return 0.0  # the record counts all the same
     seconds = seconds / 1000 if seconds > _LATEST else seconds
     return seconds if 0 < seconds <= _LATEST else 0.0
 
@@ -86,7 +89,7 @@ def cost_of(given: Record | None) -> float | None:
     """The cost, if the log states one. pi writes 0 for a model whose prices it lacks."""
     cost = (given or {}).get("cost")
     cost = cost.get("total") if isinstance(cost, dict) else cost
-    return float(cost) if cost else None
+    return float(cost) if cost and 0 < float(cost) < 1e9 else None
 
 
 def _count(given: Record, *names: str) -> int | None:

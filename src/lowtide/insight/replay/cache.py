@@ -9,7 +9,8 @@ _BLOCK = 128
 class PrefixCache:
     """Stores the end of each request, and the start that two unlike requests have in common.
 
-    With `keeps_replies`, the reply is stored with its request, as where caching is automatic.
+    With `keeps_replies`, the reply is stored with its request and a hit is whole blocks, as where
+    caching is automatic. Otherwise a hit ends exactly at a breakpoint.
     """
 
     def __init__(self, ttl: float | None, scale: float, *, keeps_replies: bool) -> None:
@@ -41,7 +42,8 @@ class PrefixCache:
         if not extends and (shared := [a for a, b in zip(chain, earlier, strict=False) if a == b]):
             self._used[shared[-1][0]] = now
         self._used[chain[-1][0]] = now
-        hit = 0 if end is None else int(chain[end][1] * self._scale) // _BLOCK * _BLOCK
+        block = _BLOCK if self._keeps_replies else 1
+        hit = 0 if end is None else round(chain[end][1] * self._scale) // block * block
         return round(chain[-1][1] * self._scale), hit
 
     def _holds(self, prefix: int, now: float) -> bool:

@@ -1,6 +1,7 @@
 """A session reduced to what would be the same under any settings: who said what, and when."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, structs
 
@@ -10,6 +11,7 @@ from lowtide.core.events import (
     Attempt,
     Checkpoint,
     Envelope,
+    Header,
     Logged,
     Note,
     Reply,
@@ -21,12 +23,13 @@ from lowtide.core.events import (
 )
 from lowtide.core.prices import Usage
 from lowtide.core.tokens import message_tokens
-from lowtide.insight.fold import Stats
+from lowtide.insight.fold import READS, Stats
 from lowtide.insight.report import Report
 
 Said = User | Note | Reply | Result | TurnEnd
 
 _OLD_TEXT = ("old_string", "oldText", "old_str")
+_LINE_NUMBER = re.compile(r"^ *\d+(?:\t|→|: )", re.MULTILINE)
 _SHORTEST_LINE = 20
 _LOOK_BACK = 1_000  # events, for the text that an edit replaces
 _LONGEST_RESTORED = 2_000_000  # characters; any setting spills a longer result the same way
@@ -51,6 +54,7 @@ class Recording:
         self.envelope: Envelope | None = None
         self.route: Route | None = None
         self.requests: list[Usage] = []
+        self._foreign = False
         self._sources: dict[str, int] = {}
         self._previous: int | None = None  # the last prompt, unless history has changed since
         self._added = self._estimated = self._counted = 0
@@ -71,6 +75,8 @@ class Recording:
         if isinstance(event, Reply | Attempt) and event.usage:
             self.requests.append(event.usage)
         match event:
+            case Header():
+                self._foreign = event.harness != "lowtide"
             case Envelope():
                 self.envelope = event
             case Route():
@@ -84,6 +90,8 @@ class Recording:
                 self._calibrate(event)
             case Result():
                 self._added += event.tokens
+                if self._foreign and READS.match(event.tool):
+                    event = _unnumbered(event)
                 whole = structs.replace(event, text=_restored(event))
                 self._keep(whole, event.text)
             case User() | Note():
@@ -98,15 +106,16 @@ class Recording:
         self._previous, self._added = prompt, self.written[len(self.events) - 1]
 
     def _reply(self, reply: Reply) -> None:
-        needs, written, size = [], [], message_tokens(reply.text, reply.reasoning or "")
+        needs, written = list[Need](), list[str]()
+        size = message_tokens(reply.text, reply.reasoning or "")
         for call in reply.calls:
-            given = calls.arguments(call)
-            values = [v for key, v in given.items() if isinstance(v, str) and key != "description"]
+            given = list(_leaves(calls.arguments(call)))
+            values = [v for key, v in given if isinstance(v, str) and key != "description"]
             # A model writes each value bare: the escapes in the JSON are the API's, and are free.
-            bare = " ".join(f"{key} {value}" for key, value in given.items()) or call.arguments
+            bare = " ".join(f"{key} {value}" for key, value in given) or call.arguments
             size += message_tokens(f"{call.name} {bare}")
             written += values or [call.arguments]
-            needs += [need for key in _OLD_TEXT if (need := self._replaced(given.get(key)))]
+            needs += filter(None, (self._replaced(v) for key, v in given if key in _OLD_TEXT))
         names = names_in("\n".join(written))
         needs += [Need(name, self._sources[name]) for name in names if name in self._sources]
         self.needs[len(self.events)], self.written[len(self.events)] = needs, size
@@ -124,6 +133,25 @@ class Recording:
         self._sources.update(dict.fromkeys(names_in(text), len(self.events)))
         self.events.append(event)
         self.texts.append(text)
+
+
+def _leaves(given: object) -> Iterator[tuple[str, object]]:
+    """Each plain value with its key, since one call may hold a list of edits."""
+    pending = [("", given)]
+    while pending:
+        key, value = pending.pop()
+        if isinstance(value, dict):
+            pending += reversed(value.items())
+        elif isinstance(value, list):
+            pending += [(key, item) for item in reversed(value)]
+        else:
+            yield key, value
+
+
+def _unnumbered(result: Result) -> Result:
+    """A file as our `read` shows it. Most harnesses put a number before each line."""
+    text, numbered = _LINE_NUMBER.subn("", result.text)
+    return structs.replace(result, text=text) if 2 * numbered > text.count("\n") else result
 
 
 def _restored(result: Result) -> str:
