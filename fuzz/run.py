@@ -1,0 +1,221 @@
+"""Coverage-guided fuzzing of the parsers. Each must give a result or a `LowtideError`.
+
+    uv pip install atheris
+    python fuzz/run.py log|importers|streams|settings -max_total_time=180
+    python fuzz/run.py streams FILE      # one saved input again
+
+Any other libFuzzer flag works too. The seeds are the tests' own samples, one JSON value a line,
+and most mutations change a value inside a line, so that they get past the JSON parser. Each place
+that raises is printed once as FAULT, its input is saved, and the run goes on. A hang (10 s)
+or runaway memory (2 GB) ends the run.
+"""
+
+import io
+import json
+import random
+import sys
+import tempfile
+import traceback
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import atheris
+import msgspec
+from ruamel.yaml import YAML
+
+TESTS = Path(__file__).parents[1] / "tests"
+sys.path += [str(TESTS), str(TESTS / "insight"), str(TESTS / "models")]
+
+with atheris.instrument_imports(include=["lowtide"], enable_loader_override=False):
+    import talk
+    from scripted import OVERFLOWS, Say, call
+    from scripted.formats import FORMATS as WIRES
+    from test_importers import FORMATS
+
+    from lowtide.config import describe
+    from lowtide.config.settings import Settings
+    from lowtide.context.engine import Engine
+    from lowtide.context.journal import MemoryJournal
+    from lowtide.context.settings import ContextSettings
+    from lowtide.core import events as e
+    from lowtide.core.errors import LowtideError
+    from lowtide.core.request import Request
+    from lowtide.insight import doctor, export, page, sources, terminal
+    from lowtide.insight.importers import Log
+    from lowtide.insight.replay import Recording, Replay
+    from lowtide.insight.words import Words
+    from lowtide.models import chat, faults, messages, reader, responses  # noqa: F401
+    from lowtide.store import log, snapshot
+
+SCRATCH = Path(tempfile.mkdtemp(prefix="lowtide-fuzz-"))
+FILE, WORDS = SCRATCH / "input", Words()
+DEFAULTS = Settings(home=SCRATCH, environment={})
+DIALECTS = ["openai-compatible", "anthropic", "openai-responses"]
+ODD = [None, True, 0, 1, -1, 7, 2**31, 2**63, 10**400, 0.5, 1e-320, 1e308, -1e308, float("nan")]
+ODD += ["", " ", "\0", "\ud83d", "汉", "9" * 5000, "${A}", "${B}", "http://[", [], {}, [[]], [{}]]
+logged = msgspec.json.Decoder(e.Logged).decode
+
+
+def finish(coroutine):
+    with suppress(StopIteration):
+        coroutine.send(None)
+
+
+def examine(data):
+    FILE.write_bytes(data)
+    report = sources.measure(Log(FILE))
+    terminal.report_text(report, WORDS, events=True).encode()
+    export.write_csv(report, io.StringIO(), events=True)
+    page.page(report, WORDS)
+    msgspec.json.encode([report, doctor.diagnose(report)])
+    Replay(Recording(Log(FILE).events()), DEFAULTS).compare().cells(WORDS)
+
+
+def resume(data):
+    with suppress(LowtideError):
+        examine(data)
+    journal = MemoryJournal(lambda: 2e9)
+    for event in log.read(FILE):
+        journal.view.apply(event)
+    snapshot.save(FILE, journal.view, 0)
+    engine = Engine(journal, ContextSettings(), e.Route("m", 32_768, 4_096), None)
+    engine.close_open_calls()
+    engine.intake().prompt("Go on")
+    finish(engine.prepare())
+    send_back(journal.view.items)
+    finish(engine.compact())
+
+
+def send_back(items):
+    for dialect in DIALECTS:
+        json.loads(talk.encoder(dialect).body(Request(talk.ENVELOPE, items, 100)))
+
+
+def stream(data):
+    lines = data.splitlines()
+    headers = {"retry-after": data[-40:].decode("latin-1").strip('"\n')}
+    str(faults.refusal(400, data.partition(b"\n")[0], headers)).encode()
+    body = b"".join(b"data: %s\n\n" % line for line in lines) if len(lines) > 1 else data
+    for dialect in DIALECTS:
+        reading = reader.Reader(talk.encoder(dialect).draft())
+        with suppress(LowtideError):
+            for start in range(0, len(body), 97):
+                reading.feed(body[start : start + 97])
+            reply = logged(msgspec.json.encode(reading.reply()))
+            msgspec.json.encode(reading.draft.deltas())
+            reply.model = "m"
+            own = talk.encoder(dialect).body(Request(talk.ENVELOPE, [talk.user("Hi"), reply], 100))
+            json.loads(own)
+
+
+def configure(data):
+    FILE.write_bytes(data)
+    settings = Settings(patches=[FILE], home=SCRATCH, environment={"A": "sk-0123456789"})
+    effective = describe.effective(settings)
+    msgspec.json.encode(effective)
+    YAML().dump(effective, io.StringIO())
+    if (model := settings.model()).provider in DIALECTS:
+        talk.PROVIDERS[model.provider](model).dialect.body(Request(talk.ENVELOPE, [], 100))
+
+
+def log_seeds():
+    for records in FORMATS.values():
+        FILE.write_bytes(as_lines(records))
+        events = list(Log(FILE).events())
+        rest = [e.Queued("Next"), e.Dequeued([1]), e.Pins(["Rule"]), e.Limit("m", 20_000)]
+        rest += [e.Breaker(1, 2.0), e.Note("Plan", 5, "todo"), e.Undo(1, [e.User("Back", 5)])]
+        rest += [e.Reply("So", seconds=1.0, first_token=0.5, overtakes=1), e.TurnEnd("failed", "x")]
+        for rest_event, seq in zip(rest, range(len(events) + 1, 99), strict=False):
+            rest_event.seq = seq
+        yield msgspec.to_builtins(events + rest)
+
+
+def stream_seeds():
+    seen = SimpleNamespace(model="m", body={"stream_options": {"include_usage": True}})
+    say = Say("Looking at it", [call("bash", command="ls")], "Think first")
+    usage = {"input": 90, "output": 9, "cached": 64, "written": 8}
+    sys.modules["scripted.formats"].signature = lambda *_: "signed"
+    for wire in WIRES.values():
+        yield [
+            event for part in wire.stream(seen, say, usage) for event in part if event != "[DONE]"
+        ]
+        yield [wire.whole(seen, say, usage)]
+        yield [wire.stream_error("Overloaded", "api_error"), "Wed, 21 Oct 2026 07:28:00 GMT"]
+    details = [{"type": "reasoning.text", "text": "Hm", "index": 0}]
+    delta = {"reasoning": "Hm", "reasoning_details": details, "content": [{"text": "So"}]}
+    yield [{"choices": [{"delta": delta, "finish_reason": "stop"}]}] * 2
+    figures = defaultdict(lambda: 4096)
+    yield from ([{"error": {"message": text.format_map(figures)}}] for text in OVERFLOWS.values())
+
+
+def settings_seeds():
+    shown = describe.effective(DEFAULTS)
+    config = shown["models"][0]["config"] | {"apiKey": "${A}", "headers": {"x-key": "${A}"}}
+    model = {"id": "m", "provider": "anthropic", "config": config | {"extraBody": {"a": [1]}}}
+    yield [{"models": [model]}]
+    yield from ([{"models": [model], "plugins": [row]}] for row in shown["plugins"])
+
+
+def as_lines(values):
+    return "".join(json.dumps(value) + "\n" for value in values).encode()
+
+
+def places(value):
+    for key in range(len(value)) if isinstance(value, list) else value:
+        yield value, key
+        if isinstance(value[key], list | dict):
+            yield from places(value[key])
+
+
+def mutate(data, most, seed):
+    chance = random.Random(seed)
+    with suppress(ValueError, IndexError, RecursionError):
+        if chance.random() < 0.85:
+            spots = list(places(values := [json.loads(line) for line in data.splitlines()]))
+            (holder, key), (donor, name) = chance.choice(spots), chance.choice(spots)
+            graft = json.loads(json.dumps(chance.choice([donor[name], chance.choice(ODD)])))
+            if (move := chance.random()) < 0.15:
+                del holder[key]
+            elif move < 0.3 and isinstance(holder, list):
+                holder.insert(key, json.loads(json.dumps(chance.choice(holder))))
+            else:
+                holder[name if move < 0.4 and isinstance(holder, dict) else key] = graft
+            return as_lines(values)[:most]
+    return atheris.Mutate(data, most)
+
+
+def main(name, *flags):
+    target, seeds = {
+        "log": (resume, log_seeds),
+        "importers": (examine, FORMATS.values),
+        "streams": (stream, stream_seeds),
+        "settings": (configure, settings_seeds),
+    }[name]
+    (corpus := SCRATCH / "corpus").mkdir()
+    for number, seed in enumerate(seeds()):
+        (corpus / str(number)).write_bytes(as_lines(seed))
+    found = set()
+
+    def attempt(data):
+        try:
+            target(data)
+        except LowtideError:
+            pass
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            at = [frame for frame in frames if "lowtide" in frame.filename] or frames
+            if (place := f"{at[-1].filename}:{at[-1].lineno} {type(error).__name__}") not in found:
+                found.add(place)
+                (saved := SCRATCH / f"fault-{len(found)}").write_bytes(data)
+                print(f"FAULT {place}: {str(error)[:200]!r} in {saved}", flush=True)
+
+    where = [] if any(not flag.startswith("-") for flag in flags) else [str(corpus)]
+    limits = ["-timeout=10", "-max_len=20000", f"-artifact_prefix={SCRATCH}/"]
+    atheris.Setup([name, *limits, *flags, *where], attempt, custom_mutator=mutate)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
