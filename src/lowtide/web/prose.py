@@ -1,0 +1,61 @@
+"""Text from a model as HTML that can neither run nor load anything."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markupsafe import Markup, escape
+
+_LONGEST = 200_000  # characters; more is shown as it was written
+_WEB_LINK = re.compile(r"(?i)https?://")
+_DIFF_LINES = {"+": "added", "-": "removed", "@": "hunk", "\\": "hunk"}
+
+
+def markdown(text: str) -> Markup:
+    if len(text) > _LONGEST:
+        return Markup("<pre>{}</pre>").format(text)
+    return Markup(_parser.render(text))
+
+
+def diff_lines(diff: str) -> list[tuple[str, str]]:
+    """The class and the text of each line after the two that name the file."""
+    return [(_DIFF_LINES.get(line[:1], ""), line) for line in diff.split("\n")[2:]]
+
+
+def spelled_out(text: str) -> str:
+    """For an approval: nothing in a command may be invisible, or reorder what is around it."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def _opening(url: object) -> str:
+    """Only a web address is a link. A relative one would resolve under the token."""
+    if not _WEB_LINK.match(str(url)):
+        return f'<a title="{escape(url)}">'
+    return f'<a href="{escape(url)}" title="{escape(url)}" target="_blank" rel="noreferrer">'
+
+
+def _link(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
+    return _opening(tokens[at].attrs["href"])
+
+
+def _image(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
+    source = tokens[at].attrs["src"]
+    return f"{_opening(source)}{escape(tokens[at].content or source)}</a>"
+
+
+def _cell(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
+    """Alignment as a class, since the content security policy allows no style attribute."""
+    side = str(tokens[at].attrs.get("style", "")).removeprefix("text-align:")
+    return f'<{tokens[at].tag} class="{escape(side)}">'
+
+
+_parser = MarkdownIt("js-default")  # tables and strikethrough; no raw HTML
+for _name, _rule in {
+    "link_open": _link,
+    "image": _image,
+    "th_open": _cell,
+    "td_open": _cell,
+}.items():
+    _parser.add_render_rule(_name, _rule)

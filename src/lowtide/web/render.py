@@ -1,0 +1,151 @@
+"""Templates in the reader's language, and what a request carries."""
+
+import time
+import tomllib
+from collections.abc import Mapping
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+
+from lowtide.agent.narration import narrate
+from lowtide.config.sections import StatsView
+from lowtide.context import recall
+from lowtide.core import calls
+from lowtide.core.errors import UsageError
+from lowtide.core.text import clean, one_line, without_escapes
+from lowtide.insight import rows
+from lowtide.insight.page import macros
+from lowtide.insight.words import FORMATS, LANGUAGES, Words
+from lowtide.plugins.permissions import MODES
+from lowtide.web import prose
+from lowtide.web.gauge import gauge
+from lowtide.web.hub import Hub
+
+T = TypeVar("T")
+
+_LARGEST_BODY = 64 << 20
+_RECENT = 12
+
+
+class PageWords(Words):
+    """The entries of our words.toml, and then those of stats."""
+
+    def __call__(self, key: str, /, **values: object) -> str:
+        if key not in entries():
+            return super().__call__(key, **values)
+        return self.vformat(entries()[key][LANGUAGES.index(self.language)], (), values)
+
+    def described(self, key: str, english: str) -> str:
+        """A setting's description. The English is the schema's own, so only Chinese is listed."""
+        return _table()["zh"].get(key, english) if self.language == "zh" else english
+
+
+def entries() -> Mapping[str, list[str]]:
+    found: Mapping[str, list[str]] = _table()["words"]
+    return found
+
+
+def hub_of(request: Request) -> Hub:
+    hub: Hub = request.app.state.hub
+    return hub
+
+
+def parts(request: Request, template: str) -> Any:
+    """The macros of a template, as attributes that return markup."""
+    return _environment(_language(request)).get_template(template).module
+
+
+def fragment(markup: str, status: int = 200) -> Response:
+    return HTMLResponse(clean(markup), status)  # a path may hold bytes that are not UTF-8
+
+
+def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
+    hub = hub_of(request)
+    listed = (s for s in islice(hub.sessions.listings(), 100) if s.title and not s.subagent)
+    shell = {
+        "base": f"{request.scope['root_path']}/",
+        "theme": request.cookies.get("lowtide-theme", ""),
+        "recent": list(islice(listed, _RECENT)),
+        "working": {driver.room.id for driver in hub.drivers() if driver.busy},
+        "has_stats": hub.settings.section(StatsView) is not None,
+        "room": None,
+    }
+    found = _environment(_language(request)).get_template(template)
+    return fragment(found.render(shell | values), status)
+
+
+def go(url: str) -> Response:
+    """The answer to a form that leads to another page."""
+    return JSONResponse({"go": url})
+
+
+def query(request: Request, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(dict(request.query_params), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"That address is wrong: {error}.") from None
+
+
+async def body(request: Request, kind: type[T]) -> T:
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > _LARGEST_BODY:
+            raise HTTPException(413, "That is over 64 MiB. Save it as a file, and name the file.")
+    try:
+        return msgspec.json.decode(data, type=kind, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"The request is malformed: {error}. Reload the page.") from None
+
+
+def _language(request: Request) -> str:
+    chosen = request.cookies.get("lowtide-language") or request.headers.get("accept-language", "")
+    return Words(chosen).language
+
+
+def _when(moment: float) -> str:
+    then, now = time.localtime(moment), time.localtime()
+    shape = "%H:%M" if then[:3] == now[:3] else "%m-%d %H:%M" if then[0] == now[0] else "%Y-%m-%d"
+    return time.strftime(shape, then)
+
+
+@cache
+def _table() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_name("words.toml").read_text(encoding="utf-8"))
+
+
+@cache
+def _environment(language: str) -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {f"as_{name}": written for name, written in FORMATS.items()}
+    environment.filters |= {
+        "markdown": prose.markdown,
+        "diff_lines": prose.diff_lines,
+        "spelled_out": prose.spelled_out,
+        "plain": without_escapes,
+        "line": one_line,
+        "when": _when,
+        "kind": lambda event: type(event).__name__,
+        "subject": calls.subject,
+        "arguments": calls.arguments,
+        "narrate": narrate,
+        "text_of": recall.text_of,
+    }
+    words = PageWords(language)
+    environment.globals |= {"words": words, "insight": macros(words), "rows": rows}
+    environment.globals |= {"gauge": gauge, "MODES": MODES}
+    return environment
