@@ -1,0 +1,68 @@
+"""`lowtide [PROMPT]`: the interactive agent."""
+
+import asyncio
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+from lowtide.agent.options import Options
+from lowtide.cli.main import INTERRUPTED
+from lowtide.cli.options import agent_options
+from lowtide.config.catalog import DEFAULT_MODELS, KNOWN
+from lowtide.config.settings import Settings, settings_file
+from lowtide.core.errors import UsageError
+
+_NO_KEY = """\
+No API key yet. There are two ways to give one.
+
+1. Set a provider's key in your shell:
+
+{exports}
+
+2. Or list any model, a local one too, in {file}:
+
+     models:
+       - id: my-model
+         config:
+           baseURL: http://localhost:8080/v1
+           apiKey: YOUR_KEY
+
+`lowtide demo` is a tour that needs no key."""
+
+
+@click.command()
+@click.argument("prompt", required=False)
+@agent_options
+def command(prompt: str | None, **given: Any) -> None:
+    """Work with the agent in this folder, starting with PROMPT if there is one.
+
+    If stdin or stdout is not a terminal, each line of stdin is a prompt or a /command.
+    """
+    options = Options(**given)
+    try:
+        sys.exit(asyncio.run(_converse(options, prompt)))
+    except asyncio.CancelledError:
+        sys.exit(INTERRUPTED)
+    except UsageError:
+        settings = Settings(options.profile, options.patches)
+        if options.model or settings.usable():
+            raise
+        variables = dict.fromkeys(KNOWN[model].key_variable for model in DEFAULT_MODELS)
+        exports = "\n".join(f"     export {variable}=..." for variable in variables)
+        file = settings_file(settings.home)
+        raise UsageError(_NO_KEY.format(exports=exports, file=file)) from None
+
+
+async def _converse(options: Options, prompt: str | None) -> int:
+    if running := asyncio.current_task():
+        for ending in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(ending) is not signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(ending, running.cancel)
+    if sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
+        from lowtide.terminal.chat import converse
+    else:
+        from lowtide.terminal.plain import converse
+    return await converse(options, prompt)

@@ -1,0 +1,106 @@
+"""Rows of styled text: fitting them to a width, and printing them with nothing live in them."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from prompt_toolkit.output import Output
+from prompt_toolkit.output.plain_text import PlainTextOutput
+from prompt_toolkit.renderer import print_formatted_text
+from prompt_toolkit.styles import Style
+
+from lowtide.core.text import clean, inert
+from lowtide.insight.layout import cells, clip
+
+Row = list[tuple[str, str]]  # (style, text), with no line break
+
+# The terminal's own sixteen colours, which suit its background. No meaning rests on colour alone.
+DIM, BOLD, ACCENT, GOOD, BAD, WARN = "dim", "bold", "ansicyan", "ansigreen", "ansired", "ansiyellow"
+
+# Chinese has no spaces: a row may end after any character that no closing mark follows.
+_WORDS = re.compile(r" +|[（《“]?(?:[\u2e80-\uffff]|[^ \u2e80-\uffff]+)[，。；：、！？）》”]*")
+_NO_CLASSES = Style([])
+
+
+def safe(text: str) -> str:
+    return inert(clean(text)).expandtabs(4)
+
+
+def spelled_out(text: str) -> str:
+    """`text` with whatever a terminal would obey or hide written as an escape, and none dropped."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def text_of(row: Row) -> str:
+    return "".join(text for _, text in row)
+
+
+def width_of(row: Row) -> int:
+    return cells(text_of(row))
+
+
+def clipped(row: Row, width: int) -> Row:
+    kept = []
+    for style, text in row:
+        kept.append((style, shown := clip(text[: width * 4 + 64], width)))
+        width -= cells(shown)
+    return kept
+
+
+def wrapped(row: Row, width: int, first: Row | None = None, rest: Row | None = None) -> list[Row]:
+    """Rows within `width` that start with `first`, and then with `rest` or as many blanks."""
+    first = first or []
+    rest = [("", " " * width_of(first))] if rest is None else rest
+    row = [(style, safe(text).replace("\n", " ")) for style, text in row]
+    ends = _row_ends(text_of(row), max(2, width - width_of(first)))
+    rows, end, at = [list(first)], next(ends, None), 0
+    for style, text in row:
+        start, at = at, at + len(text)
+        taken = 0
+        while end is not None and end[1] <= at:
+            rows[-1].append((style, text[taken : max(0, end[0] - start)]))
+            rows.append(list(rest))
+            taken, end = end[1] - start, next(ends, None)
+        rows[-1].append((style, text[taken : None if end is None else max(0, end[0] - start)]))
+    return rows
+
+
+def block(text: str, style: str, width: int, first: Row | None = None) -> list[Row]:
+    """Text of many lines. `first` marks the first, and the others hang below it."""
+    rows, hanging = list[Row](), [("", " " * width_of(first or []))]
+    for line in text.split("\n"):
+        rows += wrapped([(style, line)], width, hanging if rows else first)
+    return rows
+
+
+def paint(output: Output, rows: Iterable[Row]) -> None:
+    fragments = [part for row in rows for part in (*((s, safe(t)) for s, t in row), ("", "\n"))]
+    if isinstance(output, PlainTextOutput):  # which would otherwise be sent CRLF
+        output.write(text_of(fragments))
+        output.flush()
+    else:
+        print_formatted_text(output, [*fragments], _NO_CLASSES)
+
+
+def _row_ends(text: str, room: int) -> Iterator[tuple[int, int]]:
+    """Where each row but the last ends, and where the next starts."""
+    if cells(text) <= room:
+        return
+    used = inked = 0
+    for found in _WORDS.finditer(text):
+        word, start = found[0], found.start()
+        size = cells(word)
+        if word[0] == " ":
+            used += size
+            continue
+        if used and used + size > room and (size <= room or used >= room):
+            yield inked, start
+            used = 0
+        if used + size <= room:
+            used += size
+        else:
+            for at, character in enumerate(word, start):
+                if used + cells(character) > room:
+                    yield at, at
+                    used = 0
+                used += cells(character)
+        inked = found.end()
