@@ -1,18 +1,23 @@
 """Changing rows of a settings file, with the rest of the file and its comments kept."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 
 from lowtide.config import document
 from lowtide.config.rows import Row, builtin_id
 from lowtide.config.settings import Patch, Settings, settings_file
+
+_COMMENT = re.compile(
+    r"( *)(?:(?:\w+:)? *(?:\[\]|\{\})? +)?(#.*)"
+)  # alone, or after an empty value
 
 
 class Change(Struct):
@@ -121,17 +126,18 @@ def _written(path: Path, data: Any) -> tuple[Any, str]:
         mended = "".join(_with_comments(old, text, set(_lines_in(reader.load(path)))))
         text = mended if reader.load(mended) == data else text
         text = text.replace("\n", "\r\n") if "\r\n" in old else text
-    return data, text
+    return to_builtins(data), text  # a date becomes the text that a setting takes it for
 
 
 def _with_comments(old: str, new: str, values: set[str]) -> Iterator[str]:
     """ruamel hangs a comment line on the key above it, and drops it when that key goes."""
     before, after = old.splitlines(), new.splitlines()
     stripped = [[line.strip() for line in lines] for lines in (before, after)]
-    kept = values.union(stripped[1])
     for _, a, a_end, b, b_end in SequenceMatcher(None, stripped[0], stripped[1]).get_opcodes():
-        gone = (line for line in before[a:a_end] if line.strip() not in kept)
-        yield from (f"{line}\n" for line in gone if line.lstrip().startswith("#"))
+        for line in before[a:a_end]:
+            found = line.strip() not in values and _COMMENT.fullmatch(line)
+            if found and found[2].rstrip() not in new:
+                yield f"{found[1]}{found[2]}\n"
         yield from (f"{line}\n" for line in after[b:b_end])
 
 

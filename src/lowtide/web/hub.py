@@ -25,6 +25,7 @@ class Hub:
         self.closing = False
         self._opening = asyncio.Lock()
         self._load()
+        self.settings.find(options.model)  # a wrong id is refused now; a missing key can wait
         self.first = self.sessions.resolve(options.session) if options.session else None
         if options.resume and not self.first:
             self.first = self.sessions.latest()
@@ -80,6 +81,11 @@ class Hub:
             driver = await self._open(None, workspace, options)  # it was empty, and so is gone
             room.send_to(driver.room.id)
             return driver
+
+    async def settled(self) -> None:
+        """Wait until no agent is being opened or closed."""
+        async with self._opening:
+            pass
 
     async def release(self, session_id: str) -> None:
         """Close a session's agent, so that another process may have it."""

@@ -52,6 +52,7 @@ class Live:
         mode = driver.agent.permissions.mode if driver else self._options.permission_mode
         return self._logged | {
             "draft": macros.draft(driver, room.view),
+            "status": macros.status(driver),
             "asks": macros.asks(driver, room),
             "mode": macros.mode(mode),
         }
@@ -59,6 +60,7 @@ class Live:
 
 async def respond(request: Request) -> Response:
     room, cursor = hub_of(request).room(request.path_params["session"]), query(request, _Cursor)
+    cursor.asides = min(cursor.asides, len(room.asides))  # the room may be a newer one
     return StreamingResponse(_messages(request, room, cursor), media_type="text/event-stream")
 
 
@@ -72,6 +74,7 @@ async def _messages(request: Request, room: Room, cursor: _Cursor) -> AsyncItera
                 message = _advance(request, room, cursor)
                 state = _state(room) | (live.parts() if cursor.chat else {})
             except (OSError, LowtideError):  # deleted or damaged: the next page says which
+                await hub.settled()
                 message, state = _ending(room, cursor), {}
             if fresh := {key: value for key, value in state.items() if sent.get(key) != value}:
                 message["state"], sent = fresh, state
@@ -116,6 +119,7 @@ def _state(room: Room) -> dict[str, Any]:
         "held": driver is not None,
         "busy": bool(driver and driver.busy),
         "asking": bool(driver and driver.asks),
+        "checkpoint": view.checkpoint.seq if view.checkpoint else 0,
         "folded": view.checkpoint.through if view.checkpoint else 0,
         "cut": [item.seq for item in view.items if isinstance(item, Result) and item.cut],
     }

@@ -10,7 +10,7 @@ const say = (text) => call(`chat/${session}/say`, { text });
 const LEAF = 120, NEAR_TOP = 2500, NEAR_END = 40;
 
 // What has left the model's view is marked, whenever its row was drawn.
-let folded = 0, cut = new Set();
+let folded = 0, cut = new Set(), checkpoint;
 
 function mark(root) {
   for (const row of root.querySelectorAll("[data-seq]")) {
@@ -72,6 +72,15 @@ function append(rows) {
     transcript.append(Object.assign(document.createElement("div"), { className: "leaf" }));
   }
   transcript.lastElementChild.insertAdjacentHTML("beforeend", rows);
+  mark(transcript.lastElementChild);
+}
+
+/** Only the checkpoint in force has an editor, so what was loaded is out of date. */
+function closeCheckpoints() {
+  for (const loaded of transcript.querySelectorAll(".checkpoint > div")) {
+    loaded.parentElement.open = false;
+    loaded.remove();
+  }
 }
 
 pin(true);
@@ -79,13 +88,16 @@ loadEarlier();
 follow(session, { offset, asides, chat: true }, (state, rows) => {
   if (rows) append(rows);
   const answering = $("#asks").contains(document.activeElement);
-  for (const id of ["title", "gauge", "queue", "draft", "asks", "mode"]) {
+  for (const id of ["title", "gauge", "queue", "draft", "status", "asks", "mode"]) {
     if (id in state) $(`#${id}`).innerHTML = state[id];
   }
   if (answering && "asks" in state) input.focus();
   if ("title" in state) document.title = `${$("#title").textContent} · lowtide`;
+  if ("checkpoint" in state) {
+    if (checkpoint !== undefined && checkpoint !== state.checkpoint) closeCheckpoints();
+    checkpoint = state.checkpoint;
+  }
   if ("folded" in state || "cut" in state) {
-    if ("folded" in state && state.folded !== folded) transcript.querySelectorAll(".editor").forEach((old) => old.remove());
     folded = state.folded ?? folded;
     cut = new Set(state.cut ?? cut);
     mark(transcript);

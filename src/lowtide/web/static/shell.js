@@ -61,6 +61,7 @@ async function sendSettings(form, url) {
     control.replaceWith(saved);
     if (focused) saved.focus();
   }
+  $("summary", form)?.replaceWith($("summary", page.getElementById(form.id)));
   form.classList.remove("changed");
 }
 
