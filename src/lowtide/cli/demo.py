@@ -1,6 +1,7 @@
 """`lowtide demo`: a tour that needs no key."""
 
 import asyncio
+import signal
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,6 +19,8 @@ def command(web: bool, port: int, no_open: bool) -> None:
     """
     from lowtide.demo.tour import tour
 
+    for ending in (signal.SIGTERM, signal.SIGHUP):  # so that these too remove the scratch folder
+        signal.signal(ending, signal.default_int_handler)
     with TemporaryDirectory(prefix="lowtide-demo-") as folder:
         options = asyncio.run(tour(Path(folder).resolve()))
         if web:

@@ -24,7 +24,7 @@ from lowtide.terminal.rows import ACCENT, BOLD, DIM, block, paint
 from lowtide.terminal.status import status
 from lowtide.terminal.transcript import Transcript
 
-_WORD, _PAUSE = 0.01, 0.9  # seconds, on a terminal
+_WORD, _PAUSE = 0.008, 0.7  # seconds, on a terminal
 _WIDEST = 100
 _OPENING = (
     "The agent, the engine and the tools are real, and work in a scratch folder. The model is "

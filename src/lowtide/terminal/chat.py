@@ -154,6 +154,8 @@ class Chat:
     def edit_draft(self) -> None:
         async def edit() -> None:
             self._set_draft((await commands.edited(self._unlabelled())).rstrip("\n"))
+            if self.menu:  # it came up behind the editor, and has not been seen yet
+                self.menu.typed(self.draft.text)
 
         self._start(edit())
 
