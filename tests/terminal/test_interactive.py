@@ -93,7 +93,7 @@ def test_a_long_task_with_approval_interrupt_compact_resize_and_resume(lowtide, 
 def test_typing_ahead_does_not_answer_an_approval(lowtide, server, terminal):
     hold = Hold(leave_sandbox("touch made #\x1b]0;hidden\x07\u202e"))
     server.script(hold)
-    screen = terminal("go")
+    screen = terminal("go", columns=50)
     screen.until(hold.reached.is_set)
     hold.release()
     while "Allow it?" not in screen.visible:
@@ -103,7 +103,7 @@ def test_typing_ahead_does_not_answer_an_approval(lowtide, server, terminal):
     screen.wait(QUIET + 0.2)
     screen.type("1\r")
     screen.expect("queued: yes 11")
-    assert "Allow it?" in screen.visible
+    assert "Allow it?" in screen.visible and "outside the\n     sandbox" in screen.visible
     assert r"touch made #\x1b]0;hidden\x07\u202e" in screen.text
     screen.wait(QUIET)
     screen.type(f"{UP}\r")
@@ -140,6 +140,8 @@ def test_pastes_and_new_lines_make_one_prompt_and_history_hides_keys(lowtide, se
     screen = terminal()
     screen.type(UP)
     screen.expect("› remember me")
+    screen.type("\x12two")
+    screen.expect("第 0 行")
 
 
 def test_completes_commands_and_paths(lowtide, terminal):

@@ -179,10 +179,9 @@ class Chat:
                 rows += block(line, "", width, [(WARN, "  │ ")])
             transcript.add("approval", rows)
             self.screen.bell()
-            labels = ("Yes, once", f"Yes, for this session: {approval.scope}", "No")
-            entries = [(f"{n}  {spelled_out(label)}", "") for n, label in enumerate(labels, 1)]
+            labels = ("Yes, once", f"Yes, for this session: {spelled_out(approval.scope)}", "No")
             size = f" (all {len(rows) - 1} rows above)" if len(rows) > _PASTE_LINES else ""
-            chosen = await self.choose(Question(f"Allow it{size}?", entries))
+            chosen = await self.choose(Question(f"Allow it{size}?", labels))
             if chosen is None:
                 return "deny"
             transcript.add("approval", block(labels[chosen], DIM, width, [(DIM, "  → ")]))
@@ -261,7 +260,7 @@ class Chat:
             return listing(entries, state.complete_index, width)
         hint = self._hint
         if isinstance(self.menu, Question):
-            hint = "↑↓ then enter to answer" if self.draft.text else "1, 2 or 3, or ↑↓ then enter"
+            hint = "↑↓ then enter to answer" if self.draft.text else "1, 2 or 3 to answer"
             hint += " · esc to interrupt"
         return [clipped([(DIM, f"  {hint}")], width) if hint else status(self.agent, width)]
 

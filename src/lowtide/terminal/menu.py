@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from lowtide.insight.layout import cells
@@ -10,6 +11,7 @@ from lowtide.terminal.rows import ACCENT, BOLD, DIM, Row, clipped, wrapped
 Entry = tuple[str, str]  # a label, and a remark beside it
 
 _SHOWN = 8
+_CHOSEN = f"{BOLD} {ACCENT}"
 QUIET = 0.6  # seconds with no key after which a question takes an answer
 
 
@@ -20,7 +22,7 @@ def listing(entries: Sequence[Entry], chosen: int | None, width: int) -> list[Ro
     column = min(width // 2, max((cells(label) for label, _ in shown), default=0))
     rows = []
     for index, (label, remark) in enumerate(shown, top):
-        lead = (f"{BOLD} {ACCENT}", f"❯ {label}") if index == chosen else ("", f"  {label}")
+        lead = (_CHOSEN, f"❯ {label}") if index == chosen else ("", f"  {label}")
         gap = " " * (max(0, column - cells(label)) + 2) if remark else ""
         rows.append(clipped([lead, (DIM, gap + remark)], width))
     if len(entries) > _SHOWN:
@@ -28,20 +30,21 @@ def listing(entries: Sequence[Entry], chosen: int | None, width: int) -> list[Ro
     return rows
 
 
-class Menu:
+class Menu(ABC):
     """A choice that the user has yet to make. `answer` gets its index, or None."""
 
-    def __init__(self, title: str, entries: Sequence[Entry]) -> None:
-        self.title, self.entries = title, entries
-        self.chosen: int | None = None
+    def __init__(self, count: int) -> None:
+        self.offered: Sequence[int] = range(count)
+        self.chosen: int | None = None  # a place in `offered`
         self.answer: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
+        self.typed("")
 
-    @property
-    def offered(self) -> Sequence[int]:
-        return range(len(self.entries))
-
+    @abstractmethod
     def typed(self, draft: str) -> None:
         """The user has changed the draft."""
+
+    @abstractmethod
+    def rows(self, width: int) -> list[Row]: ...
 
     def move(self, by: int) -> None:
         if count := len(self.offered):
@@ -51,34 +54,31 @@ class Menu:
         if not self.answer.done():
             self.answer.set_result(index)
 
-    def rows(self, width: int) -> list[Row]:
-        entries = [self.entries[index] for index in self.offered]
-        return wrapped([(BOLD, self.title)], width) + listing(entries, self.chosen, width)
-
 
 class Picker(Menu):
     """Typing narrows the list."""
 
     def __init__(self, title: str, entries: Sequence[Entry]) -> None:
-        super().__init__(title, entries)
-        self.typed("")
-
-    @property
-    def offered(self) -> Sequence[int]:
-        return self._matching
+        self._title, self._entries = title, entries
+        super().__init__(len(entries))
 
     def typed(self, draft: str) -> None:
-        wanted, entries = draft.strip().lower(), enumerate(self.entries)
-        self._matching = [index for index, entry in entries if wanted in " ".join(entry).lower()]
-        self.chosen = 0 if self._matching else None
+        wanted, entries = draft.strip().lower(), enumerate(self._entries)
+        self.offered = [index for index, entry in entries if wanted in " ".join(entry).lower()]
+        self.chosen = 0 if self.offered else None
+
+    def rows(self, width: int) -> list[Row]:
+        entries = [self._entries[index] for index in self.offered]
+        found = listing(entries, self.chosen, width) or [[(DIM, "  No match")]]
+        return wrapped([(BOLD, self._title)], width) + found
 
 
 class Question(Menu):
     """It may appear in the middle of typing, so it has no default and waits for a pause."""
 
-    def __init__(self, title: str, entries: Sequence[Entry]) -> None:
-        super().__init__(title, entries)
-        self.typed("")
+    def __init__(self, title: str, labels: Sequence[str]) -> None:
+        self._title, self._labels = title, labels
+        super().__init__(len(labels))
 
     @property
     def ready(self) -> bool:
@@ -92,5 +92,9 @@ class Question(Menu):
             super().move(by)
 
     def rows(self, width: int) -> list[Row]:
-        rows = super().rows(width)
-        return rows if self.ready else [[(DIM, text) for _, text in row] for row in rows]
+        """The answers are wrapped and never cut, since one says what it grants."""
+        rows, usual = wrapped([(BOLD, self._title)], width), "" if self.ready else DIM
+        for index, label in enumerate(self._labels):
+            style, mark = (_CHOSEN, "❯") if index == self.chosen else (usual, " ")
+            rows += wrapped([(style, label)], width, [(style, f"{mark} {index + 1}  ")])
+        return rows
