@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,6 +13,17 @@ def make_private(folder: Path) -> Path:
         make_private(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
     return folder
+
+
+def bytes_under(folder: str | Path) -> int:
+    """What is deleted meanwhile, by a sweep for example, counts as nothing."""
+    size = 0
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                inner = entry.is_dir(follow_symlinks=False)
+                size += bytes_under(entry.path) if inner else entry.stat().st_size
+    return size
 
 
 def open_private(path: str | Path, flags: int) -> int:

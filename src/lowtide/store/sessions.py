@@ -16,10 +16,11 @@ from lowtide.core.errors import StorageError, UsageError
 from lowtide.core.events import LOG_VERSION, Header, User
 from lowtide.core.text import Redactor, one_line
 from lowtide.store import log
-from lowtide.store.files import make_private, replacing
+from lowtide.store.files import bytes_under, make_private, replacing
 from lowtide.store.session import Session
 from lowtide.store.spills import Spills, folder_name, spill_root
 
+_LOG = "log.jsonl"
 _ID = re.compile(r"[\w-]{1,80}")
 
 
@@ -86,23 +87,25 @@ class Sessions:
 
     def here(self) -> Iterator[Listing]:
         """This folder's sessions, newest first."""
-        return (s for s in self.listings() if s.cwd == str(self.cwd) and not s.subagent)
+        return (listing for listing in self.listings(str(self.cwd)) if not listing.subagent)
 
-    def listings(self) -> Iterator[Listing]:
+    def listings(self, cwd: str | None = None) -> Iterator[Listing]:
         """Newest first. Each log is opened only when its turn comes."""
         stamped = []
         for session_id in self._ids():
-            with suppress(OSError):
-                stamped.append((self._log(session_id).stat().st_mtime, session_id))
+            with suppress(OSError):  # a Path for each would take longer than the stat
+                found = os.stat(f"{self.folder}/{session_id}/{_LOG}")  # noqa: PTH116
+                stamped.append((found.st_mtime, session_id))
         for updated, session_id in sorted(stamped, reverse=True):
             listing = Listing(session_id, "", "", updated)
             with suppress(OSError, StorageError):
-                self._describe(listing)
-            yield listing
+                self._describe(listing, cwd)
+            if cwd in (None, listing.cwd):
+                yield listing
 
     def disk_use(self, session_id: str) -> int:
         folders = (self.folder / session_id, *self._spill_folders(session_id))
-        return sum(p.stat().st_size for folder in folders for p in folder.rglob("*") if p.is_file())
+        return sum(map(bytes_under, folders))
 
     def fork(self, wanted: str, before: int | None = None) -> str:
         """Copy a session, or its first lines up to event `before`, and return the copy's id."""
@@ -156,11 +159,13 @@ class Sessions:
         named = map(Path, os.fsdecode(known.read_bytes()).splitlines()) if known.exists() else ()
         return {path for path in named if path.name == folder_name(session_id) and path.is_dir()}
 
-    def _describe(self, listing: Listing) -> None:
+    def _describe(self, listing: Listing, cwd: str | None) -> None:
         for event in islice(log.read(self._log(listing.id)), 20):
             if isinstance(event, Header):
                 listing.cwd, listing.parent = event.cwd, event.parent
                 listing.subagent = event.subagent
+                if cwd not in (None, event.cwd):
+                    return
             elif isinstance(event, User):
                 listing.title = one_line(event.text, 120)
                 return
@@ -169,7 +174,7 @@ class Sessions:
         return os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208
 
     def _log(self, session_id: str) -> Path:
-        return self.folder.joinpath(session_id, "log.jsonl")
+        return self.folder.joinpath(session_id, _LOG)
 
     @property
     def _pointer(self) -> Path:

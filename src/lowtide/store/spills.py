@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from lowtide.config.sections import SpillLocal
 from lowtide.core.text import Redactor
-from lowtide.store.files import make_private, open_private, replacing
+from lowtide.store.files import bytes_under, make_private, open_private, replacing
 
 _IN_MEMORY = 2 << 20
 _PATH = re.compile(r"/session-[0-9a-f]{16}(?:/([0-9a-f]{12}\.\w+))?")
@@ -74,7 +74,7 @@ class Spills:
     def grant(self, wanted: int) -> int:
         """How many of `wanted` more bytes the session's quota allows."""
         if self._used is None:
-            self._used = sum(path.stat().st_size for path in self.folder.glob("*"))
+            self._used = bytes_under(self.folder)
         granted = max(0, min(wanted, self.settings.max_session_bytes - self._used))
         self._used += granted
         return granted

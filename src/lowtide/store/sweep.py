@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,11 +11,15 @@ from lowtide.store.files import replacing
 from lowtide.store.spills import folder_name
 
 _EVERY = 3600.0
+_MANY = 200  # folders; looking through more takes long enough for every run to notice
 _GRACE = 2.0  # how long an exit waits for a sweep in progress
 
 
 class Sweeper:
-    """Sweeps in the background, at most once an hour. It leaves the `live` folder alone."""
+    """Sweeps in the background, at most once an hour. It leaves the `live` folder alone.
+
+    For a root with many folders, the hour holds across processes.
+    """
 
     def __init__(self, sessions: Path, live: Path, days: float) -> None:
         self._sessions, self._live, self._days = sessions, live, days
@@ -32,11 +37,15 @@ class Sweeper:
             self._thread.join(_GRACE)
 
     def _sweep(self) -> None:
-        before = time.time() - self._days * 86_400
+        before, root = time.time() - self._days * 86_400, self._live.parent
+        stamp = self._sessions.with_name("swept") / f"{zlib.crc32(bytes(root)):08x}"
         with suppress(OSError):  # whatever is left waits for the next sweep
+            if stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _EVERY:
+                return
+            folders = list(root.glob("session-*"))
             old = [
                 path
-                for folder in self._live.parent.glob("session-*")
+                for folder in folders
                 if folder != self._live
                 for path in folder.iterdir()
                 if path.stat().st_mtime < before and not path.name.startswith(".")
@@ -46,6 +55,9 @@ class Sweeper:
             for path in old:
                 if owner := owners.get(path.parent.name):
                     _pack(path, self._sessions / owner / "spill")
+            if len(folders) > _MANY:
+                with replacing(stamp):
+                    pass
 
 
 def _pack(path: Path, archive: Path) -> None:
