@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks.harness import Bench, Failed
 
-NAMES = ("run", "output", "insight", "long", "history", "crowd", "kill")
+NAMES = ("run", "output", "terminal", "acp", "api", "insight", "long", "history", "crowd", "kill")
 _WARM = """
 import contextlib, importlib, pkgutil, lowtide
 for module in pkgutil.walk_packages(lowtide.__path__, "lowtide."):

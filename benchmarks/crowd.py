@@ -51,12 +51,10 @@ def measure(bench: Bench) -> Iterator[Table]:
 def _add_sessions(site: Site, count: int) -> None:
     for number in range(count):
         name = f"20260101-000000-{number:06x}"
-        logs.write(
-            site.home / "sessions" / name / "log.jsonl", logs.ours(name, f"/p/{number % 50}"), 5
-        )
+        path = logs.store(site, name, 5, cwd=f"/projects/{number % 50}")
         (spills := site.home / "spill" / folder_name(name)).mkdir(parents=True)
         (spills / f"{number:012x}.txt").write_text("stored")
-        (site.home / "sessions" / name / "spill-folders").write_text(f"{spills}\n")
+        path.with_name("spill-folders").write_text(f"{spills}\n")
 
 
 def _add_files(site: Site, count: int) -> None:

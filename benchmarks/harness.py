@@ -18,6 +18,8 @@ from driver import COMMAND, Lowtide
 from scripted import Seen, Server
 
 T = TypeVar("T")
+Options = dict[str, Any]
+PROMPT = "Carry on with the parser. 请继续。"
 WINDOW = 1_000_000
 FULL_ACCESS = ("--permission-mode", "full-access")
 COST = ("wall ms", "CPU ms", "peak MB")
@@ -128,14 +130,18 @@ class Site(Lowtide):
     ) -> Run:
         """One headless turn, in which the model takes `steps` and then ends."""
         self.server.script(*steps)
-        run = self._headless("Carry on with the parser. 请继续。", resume, sandbox)
+        command, options = self.agent_command("run", sandbox=sandbox)
+        run = self.measure(*command, *(self._resuming() if resume else ()), PROMPT, **options)
         made = sum(not seen.compaction and seen.status == 200 for seen in run.requests)
         require(made == len(steps) + 1, f"{self.name} took {made} of {len(steps) + 1} steps")
         return run
 
-    def _headless(self, task: str, resume: bool, sandbox: bool) -> Run:
-        mode = () if sandbox else FULL_ACCESS
-        return self.measure("run", *mode, *["--continue"] * resume, task)
+    def agent_command(self, name: str, *, sandbox: bool = False) -> tuple[list[object], Options]:
+        """The arguments and launch options of `run`, `acp` or another way to start an agent."""
+        return [name, *(() if sandbox else FULL_ACCESS)], {}
+
+    def _resuming(self) -> list[str]:
+        return ["--continue"]
 
 
 class DshSite(Site):
@@ -148,24 +154,25 @@ class DshSite(Site):
         *("session-log-deepseek", "session-title-llm"),
     )
 
-    def _headless(self, task: str, resume: bool, sandbox: bool) -> Run:
+    def agent_command(self, name: str, *, sandbox: bool = False) -> tuple[list[object], Options]:
         ours = self.server.model()["config"]
         limits = {"contextWindow": ours["contextWindow"], "maxTokens": ours["maxOutputTokens"]}
         route = {"id": "llm-deepseek", "config": {"models": [{"id": "deepseek-flash", **limits}]}}
-        patch, home = self.folder / "dsh.yml", self.folder / "dsh"
+        patch = self.folder / "dsh.yml"
         patch.write_text(json.dumps([route, *({"id": row, "disabled": True} for row in self._OFF)]))
         environment = self.environment() | {
             "DEEPSEEK_API_KEY": ours["apiKey"],
             "DEEPSEEK_BASE_URL": self.server.url,
-            "DSH_HOME": str(home),
+            "DSH_HOME": str(self.home),
             "DSH_PERMISSION_MODE": "workspace-write" if sandbox else "danger-full-access",
             "DSH_TELEMETRY_DISABLED": "1",
         }
-        arguments = ["--profile", "headless", "--patch", patch]
-        if resume:
-            latest = max(home.glob("sessions/*/session-*"), key=os.path.getmtime)
-            arguments += ["--session-id", latest.name]
-        return self.measure(*arguments, task, program=self.program, env=environment)
+        arguments = ["--profile", "headless" if name == "run" else name, "--patch", patch]
+        return arguments, {"program": self.program, "env": environment}
+
+    def _resuming(self) -> list[str]:
+        latest = max(self.home.glob("sessions/*/session-*"), key=os.path.getmtime)
+        return ["--session-id", latest.name]
 
 
 @dataclass

@@ -23,8 +23,7 @@ def measure(bench: Bench) -> Iterator[Table]:
     )
     for steps in (500, bench.size(50_000, 2_000)):
         with bench.site() as site:
-            path = site.home / "sessions" / "old" / "log.jsonl"
-            logs.write(path, logs.ours("old", str(site.workspace)), steps + 1, _FOLD_EVERY)
+            path = logs.store(site, "old", steps + 1, fold_every=_FOLD_EVERY)
             events = len(path.read_bytes().splitlines())
             about = (events, steps // _FOLD_EVERY, path.stat().st_size / 1e6)
             resuming.add(*about, "from the log alone", *_figures(site.turn(resume=True)))

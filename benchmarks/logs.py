@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from benchmarks.harness import Site
 from benchmarks.inputs import source
 from lowtide.config.catalog import KNOWN
 from lowtide.core import events
@@ -95,6 +96,12 @@ def claude_code(model: str = MODEL) -> Format:
         yield line | {"message": {"content": [result]}}
 
     return said
+
+
+def store(site: Site, name: str, length: int, cwd: object = None, fold_every: int = 100) -> Path:
+    """Put a session of lowtide's into the site's home."""
+    said = ours(name, str(cwd or site.workspace))
+    return write(site.home / "sessions" / name / "log.jsonl", said, length, fold_every)
 
 
 def write(path: Path, said: Format, length: int, fold_every: int = 400) -> Path:
