@@ -13,7 +13,7 @@ from scripted import SUMMARY, Drip, Say, call
 from work import a_read
 
 from lowtide.context.view import View
-from lowtide.core.events import Reply, Result, User
+from lowtide.core.events import Reply, Result, Rewrite, User
 from lowtide.store import log, snapshot
 
 # Each moment, and how many seconds after its first sign the kill may come.
@@ -56,23 +56,16 @@ class Killer:
     def _check(self, requests):
         """A request acknowledges every prompt, call and result that it holds."""
         path = self.lowtide.log
-        events, logged = list(log.read(path)), set()
-        for event in events:
-            if isinstance(event, Reply):
-                logged.update(("call", made.id, made.arguments) for made in event.calls)
-            elif isinstance(event, Result):
-                logged.add(("result", event.call))
-                if event.spill and Path(event.spill.path).stat().st_size != event.spill.size:
-                    self.faults["spill cut short"] += 1
-            elif isinstance(event, User):
-                logged.add(("prompt", event.text))
+        events = list(log.read(path))
+        spills = [event.spill for event in events if isinstance(event, Result) and event.spill]
+        self.faults["spill cut short"] = sum(Path(s.path).stat().st_size != s.size for s in spills)
         for message in (message for seen in requests for message in seen.messages):
             self.acknowledged.update(("call", made.id, made.arguments) for made in message.calls)
             if message.role == "tool":
-                self.acknowledged.add(("result", message.call_id))
+                self.acknowledged.add(("result", message.call_id, message.text))
             elif message.role == "user" and message.text.startswith("Task "):
                 self.acknowledged.add(("prompt", message.text))
-        self.faults["step lost"] = len(self.acknowledged - logged)
+        self.faults["step lost"] = len(self.acknowledged - {*_logged(events)})
         self.faults["invalid request"] = len(self.server.violations + self.server.overflows)
         whole = [event.seq for event in events] == list(range(1, len(events) + 1))
         self.faults["resumed wrongly"] += not whole or snapshot.load(path) != View.of(events)
@@ -94,6 +87,20 @@ class Killer:
         if self._moment == "compaction":
             self._reached.set()
         return Drip(SUMMARY, 0.002)
+
+
+def _logged(events):
+    """Results count by their text: resuming gives a call that lost its result another one."""
+    for event in events:
+        match event:
+            case User():
+                yield "prompt", event.text
+            case Reply():
+                yield from (("call", made.id, made.arguments) for made in event.calls)
+            case Result():
+                yield from (("result", event.call, text) for text in (event.text, event.original))
+            case Rewrite():
+                yield from (("result", events[e.seq - 1].call, e.text) for e in event.edits)
 
 
 def _is_held(pipe):
