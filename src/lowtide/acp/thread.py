@@ -19,7 +19,7 @@ _STOPS: dict[str, Any] = {"length": "max_tokens", "filtered": "refusal"}
 
 
 class Thread:
-    """`id` is the editor's name for it, which stays when a command such as /new switches session."""
+    """`id` is the editor's name for it. It stays when a command such as /new switches session."""
 
     id: str
     agent: Agent
@@ -42,8 +42,8 @@ class Thread:
         thread.id = agent.session.id
         for event in agent.session.events():
             thread._post(*thread._updates.past(event))
-        for event in early:
-            thread._post(*thread._updates.live(event))
+        for warning in early:
+            thread._post(*thread._updates.live(warning))
         agent.subscribe(thread._hear)
         thread._post(thread._commands())
         return thread
@@ -77,7 +77,7 @@ class Thread:
             raise LowtideError(outcome.text)
         if outcome.status == "interrupted":
             return schema.PromptResponse(stop_reason="cancelled")
-        stop = "end_turn" if command else _STOPS.get(self._finish, "end_turn")
+        stop: Any = "end_turn" if command else _STOPS.get(self._finish, "end_turn")
         return schema.PromptResponse(stop_reason=stop)
 
     async def cancel(self) -> None:

@@ -12,7 +12,11 @@ _MODULES = {"mcp": "mcp", "acp": "acp", "pydantic-ai": "pydantic_ai", "langchain
 def require_extra(extra: str, purpose: str) -> None:
     """Imports nothing if the extra is there."""
     if find_spec(_MODULES[extra]) is None:
-        raise UsageError(f"{purpose} needs lowtide's `{extra}` extra. Run: {_command(extra)}")
+        raise UsageError(missing_extra(extra, purpose))
+
+
+def missing_extra(extra: str, purpose: str) -> str:
+    return f"{purpose} needs lowtide's `{extra}` extra. Run: {_command(extra)}"
 
 
 def _command(extra: str) -> str:

@@ -1,0 +1,124 @@
+"""The agent, for programs."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Sequence
+from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack
+
+from msgspec import Struct
+
+from lowtide.agent import agent as inner
+from lowtide.agent.options import Options
+from lowtide.api.bridge import wait
+from lowtide.api.functions import tool
+from lowtide.config.settings import Patch
+from lowtide.core.errors import LowtideError, UsageError
+from lowtide.core.live import Emit, Live
+from lowtide.plugins import Host, Tool
+from lowtide.plugins.permissions import MODES, Asker, Mode
+
+
+class AgentOptions(TypedDict, total=False):
+    tools: Sequence[Callable[..., Any] | Tool]
+    workspace: str | Path
+    home: str | Path
+    profile: str
+    patches: Sequence[Patch]
+    model: str
+    session: str
+    resume: bool
+    permission_mode: Mode
+    ask: Asker
+    max_steps: int
+    max_cost: float
+    plugins: Sequence[Callable[[Host], None]]
+    on_event: Emit
+
+
+class Answer(Struct, frozen=True):
+    text: str
+    session: str  # pass it as `session` to go on
+    cost: float | None  # USD for the whole session, if the model's prices are known
+
+
+class RunFailed(LowtideError):
+    """A turn failed or was interrupted. Its session is sound, and can be resumed."""
+
+    def __init__(self, message: str, session: str) -> None:
+        super().__init__(message)
+        self.session = session
+
+
+def run(prompt: str, **options: Unpack[AgentOptions]) -> Answer:
+    """One turn, from synchronous code."""
+
+    async def once() -> Answer:
+        async with Agent(**options) as agent:
+            return await agent.run(prompt)
+
+    return wait(once())
+
+
+class Agent:
+    """One session, open within `async with`."""
+
+    def __init__(self, **options: Unpack[AgentOptions]) -> None:
+        given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+        tools = [each if isinstance(each, Tool) else tool(each) for each in given.pop("tools", ())]
+        self._listener: Emit | None = given.pop("on_event", None)
+        for key in given.keys() & {"workspace", "home"}:
+            given[key] = Path(given[key]).expanduser().absolute()
+        if not given.get("workspace", Path()).is_dir():
+            raise UsageError(f"The workspace {given['workspace']} is not a folder. Make it first.")
+        if given.get("permission_mode", MODES[0]) not in MODES:
+            raise UsageError(f"permission_mode must be one of: {', '.join(MODES)}.")
+
+        def add_tools(host: Host) -> None:
+            for each in tools:
+                host.add_tool(each)
+
+        given["plugins"] = [*given.get("plugins", ()), add_tools]
+        self._options = Options(**given)
+        self._open: inner.Agent | None = None
+
+    async def __aenter__(self) -> Self:
+        self._open = await inner.Agent.open(self._options, self._listener)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._agent.aclose()
+
+    @property
+    def session(self) -> str:
+        return self._agent.session.id
+
+    async def run(self, prompt: str) -> Answer:
+        """Run a prompt or a slash command, after any that came before it."""
+        outcome = await self._agent.submit(prompt)
+        if outcome.status != "done":
+            raise RunFailed(outcome.text or "Interrupted.", self.session)
+        return Answer(outcome.text, self.session, self._agent.session.view.totals.cost)
+
+    async def stream(self, prompt: str) -> AsyncGenerator[Live | Answer]:
+        """`run`, as its events and last its `Answer`. Closing the stream interrupts the turn."""
+        events: asyncio.Queue[Live | None] = asyncio.Queue()
+        unsubscribe = self._agent.subscribe(events.put_nowait)
+        work = asyncio.create_task(self.run(prompt))
+        work.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while (event := await events.get()) is not None:
+                yield event
+            yield await work
+        finally:
+            unsubscribe()
+            work.cancel()
+            await asyncio.gather(work, return_exceptions=True)
+
+    async def interrupt(self) -> None:
+        await self._agent.interrupt()
+
+    @property
+    def _agent(self) -> inner.Agent:
+        if self._open is None:
+            raise UsageError("The agent is not open. Write `async with lowtide.Agent() as agent`.")
+        return self._open

@@ -1,0 +1,125 @@
+"""`lowtide acp`, driven by the SDK's own client."""
+
+import asyncio
+import os
+from contextlib import asynccontextmanager
+
+import acp
+import pytest
+from acp import schema
+from driver import COMMAND
+from scripted import Fail, Say, Stall, call
+from work import reached
+
+pytestmark = pytest.mark.anyio
+
+
+class Editor:
+    def __init__(self):
+        self.updates, self.questions, self.answers = [], [], []
+
+    async def session_update(self, session_id, update, **_):
+        self.updates.append(update)
+
+    async def request_permission(self, session_id, tool_call, options, **_):
+        self.questions.append(tool_call)
+        kind = self.answers.pop(0)
+        chosen = next(option.option_id for option in options if option.kind == kind)
+        outcome = schema.AllowedOutcome(option_id=chosen, outcome="selected")
+        return schema.RequestPermissionResponse(outcome=outcome)
+
+    def of(self, kind):
+        return [update for update in self.updates if update.session_update == kind]
+
+    def text(self, kind="agent_message_chunk"):
+        return "".join(update.content.text for update in self.of(kind))
+
+    async def say(self, text, *more):
+        self.updates.clear()
+        prompt = [schema.TextContentBlock(text=text), *more]
+        return (await self.agent.prompt(session_id=self.session, prompt=prompt)).stop_reason
+
+
+@asynccontextmanager
+async def editing(lowtide, servers=()):
+    editor = Editor()
+    place = {"env": dict(os.environ), "cwd": lowtide.folder}
+    place["transport_kwargs"] = {"stderr": asyncio.subprocess.PIPE}
+    async with acp.spawn_agent_process(editor, COMMAND, "acp", **place) as (agent, process):
+        assert (await agent.initialize(acp.PROTOCOL_VERSION)).agent_capabilities.load_session
+        editor.opened = await agent.new_session(str(lowtide.workspace), mcp_servers=list(servers))
+        editor.agent, editor.session = agent, editor.opened.session_id
+        yield editor
+    assert process.returncode == 0
+    assert b"Traceback" not in await process.stderr.read()
+
+
+async def test_a_turn_streams_with_diffs_and_loads_again(lowtide, server):
+    (lowtide.workspace / "a.txt").write_text("one\ntwo\n")
+    edit = call("edit", file_path="a.txt", old_string="two", new_string="二")
+    read = call("read", file_path="a.txt")
+    server.script(Say(calls=[read], reasoning="Look first."), Say(calls=[edit]), "All done here.")
+    note = schema.TextResourceContents(uri="file:///notes/%E6%BD%AE.md", text="Use Chinese.")
+    async with editing(lowtide) as editor:
+        attached = schema.EmbeddedResourceContentBlock(resource=note)
+        assert await editor.say("Change it.", attached) == "end_turn"
+        assert "/notes/潮.md:\n```\nUse Chinese." in server.steps[0].text
+        assert editor.text() == "All done here."
+        assert editor.text("agent_thought_chunk") == "Look first."
+        assert [update.kind for update in editor.of("tool_call")] == ["read", "edit"]
+        diff = editor.of("tool_call_update")[1].content[0]
+        assert (diff.old_text, diff.new_text) == ("one\ntwo\n", "one\n二\n")
+        assert diff.path == str(lowtide.workspace.resolve() / "a.txt")
+        assert editor.of("usage_update")[-1].size == server.window
+    async with editing(lowtide) as second:
+        listed = await second.agent.list_sessions(str(lowtide.workspace))
+        assert editor.session in [each.session_id for each in listed.sessions]
+        await second.agent.load_session(str(lowtide.workspace), editor.session, mcp_servers=[])
+        assert second.text("user_message_chunk").startswith("Change it.")
+        assert second.text() == "All done here." and len(second.of("tool_call_update")) == 2
+        assert "compact" in [
+            c.name for c in second.of("available_commands_update")[-1].available_commands
+        ]
+        second.session = editor.session
+        await second.say("And now?")
+    assert "All done here." in server.steps[-1].text and not server.violations
+
+
+async def test_permissions_modes_commands_and_the_editors_mcp_server(lowtide, server, harbour):
+    tide = Say(calls=[call("mcp_call", server="port", tool="tide", arguments={"port": "Brest"})])
+    stdio = schema.McpServerStdio(name="port", env=[], **harbour)
+    async with editing(lowtide, [stdio]) as editor:
+        assert editor.opened.modes.current_mode_id == "workspace-write"
+        editor.answers = ["reject_once", "allow_always"]
+        server.script(tide, tide, tide, "Done.")
+        await editor.say("When?")
+        ended = editor.of("tool_call_update")
+        assert [update.status for update in ended] == ["failed", "completed", "completed"]
+        assert [q.tool_call_id for q in editor.questions] == [u.tool_call_id for u in ended[:2]]
+        assert "06:12" in ended[2].content[0].content.text
+
+        await editor.agent.set_session_mode(editor.session, "read-only")
+        editor.answers = ["reject_once"]
+        server.script(Say(calls=[call("write", file_path="b.txt", content="b")]), "Refused.")
+        await editor.say("Write.")
+        assert not editor.answers and not (lowtide.workspace / "b.txt").exists()
+
+        assert await editor.say("/permissions full-access") == "end_turn"
+        assert "* full-access" in editor.text()
+        assert editor.of("current_mode_update")[0].current_mode_id == "full-access"
+
+
+async def test_cancelling_and_failing_leave_the_session_usable(lowtide, server):
+    async with editing(lowtide) as editor:
+        server.script(stall := Stall("Half a"), Fail(401, "Invalid API key"), "Back.")
+        turn = asyncio.create_task(editor.say("Go."))
+        await reached(stall)
+        await editor.agent.cancel(editor.session)
+        assert await turn == "cancelled"
+        with pytest.raises(acp.RequestError, match="Invalid API key"):
+            await editor.say("Again.")
+        with pytest.raises(acp.RequestError, match="no command /nope"):
+            await editor.say("/nope")
+        with pytest.raises(acp.RequestError, match="absolute path"):
+            await editor.agent.new_session("relative", mcp_servers=[])
+        assert await editor.say("Once more.") == "end_turn" and editor.text() == "Back."
