@@ -53,8 +53,23 @@ SCRATCH = Path(tempfile.mkdtemp(prefix="lowtide-fuzz-"))
 FILE, WORDS = SCRATCH / "input", Words()
 DEFAULTS = Settings(home=SCRATCH, environment={})
 DIALECTS = ["openai-compatible", "anthropic", "openai-responses"]
-ODD = [None, True, 0, 1, -1, 7, 2**31, 2**63, 10**400, 0.5, 1e-320, 1e308, -1e308, float("nan")]
-ODD += ["", " ", "\0", "\ud83d", "汉", "9" * 5000, "${A}", "${B}", "http://[", [], {}, [[]], [{}]]
+ODD = [None, True, 0, 1, -1, -2000, 2**31, 2**47, 2**63, 10**400, 0.5, 1e14, 1e-320, 1e308, -1e308]
+ODD += [
+    float("nan"),
+    "",
+    " ",
+    "\0",
+    "\ud83d",
+    "汉",
+    "9" * 5000,
+    "${A}",
+    "${B}",
+    "http://[",
+    [],
+    {},
+    [[]],
+    [{}],
+]
 logged = msgspec.json.Decoder(e.Logged).decode
 
 
@@ -169,13 +184,22 @@ def places(value):
             yield from places(value[key])
 
 
+def parsed(data):
+    for line in data.splitlines():
+        with suppress(ValueError):
+            yield json.loads(line)
+
+
 def mutate(data, most, seed):
     chance = random.Random(seed)
     with suppress(ValueError, IndexError, RecursionError):
-        if chance.random() < 0.85:
-            spots = list(places(values := [json.loads(line) for line in data.splitlines()]))
+        if chance.random() < 0.9:
+            spots = list(places(values := list(parsed(data))))
             (holder, key), (donor, name) = chance.choice(spots), chance.choice(spots)
-            graft = json.loads(json.dumps(chance.choice([donor[name], chance.choice(ODD)])))
+            # A value of the same type gets past a typed decoder too.
+            alike = [odd for odd in ODD if type(odd) is type(holder[key])]
+            graft = chance.choice([donor[name], chance.choice(ODD), *chance.choices(alike, k=2)])
+            graft = json.loads(json.dumps(graft))
             if (move := chance.random()) < 0.15:
                 del holder[key]
             elif move < 0.3 and isinstance(holder, list):

@@ -253,3 +253,16 @@ def test_broken_document_is_refused_by_its_line(tmp_path):
 def test_damaged_record_is_never_passed_over_in_silence(lowtide, jsonl, command):
     path = jsonl([*MESSAGES, {"role": "assistant", "tool_calls": 7}])
     assert "damaged records" in lowtide(*command, path).stderr
+
+
+def test_own_event_with_a_wrong_field_is_damaged_and_not_unknown(jsonl):
+    header = {"type": "session", "seq": 1, "version": 1, "id": "s", "cwd": ""}
+    path = jsonl([header, {"type": "reply", "tokens": "many"}, {"type": "novel"}])
+    assert measure(Log(path)).skipped == {"(damaged)": 1, "novel": 1}
+
+
+def test_window_that_cannot_be_true_is_passed_over(jsonl):
+    report = measure(
+        Log(jsonl([*DSH[:3], dsh(0, "request/context", contextWindow=10**400), *DSH[3:]]))
+    )
+    assert (report.window, report.skipped) == (32_768, {"(damaged)": 1})

@@ -124,8 +124,9 @@ class Log:
         for line in lines:
             try:
                 yield _ours(line)
-            except MALFORMED:
-                self._pass_over(line, _record(line))
+            except MALFORMED as error:
+                unknown = str(error).endswith("at `$.type`")
+                self._pass_over(line, _record(line) if unknown else None)
 
     def _foreign(self, importer: Importer, lines: Iterator[bytes]) -> Iterator[Logged]:
         importer.skipped = self.skipped

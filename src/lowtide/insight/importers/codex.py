@@ -2,7 +2,7 @@
 
 from lowtide.core.events import Reply
 from lowtide.insight.importers.base import Importer
-from lowtide.insight.importers.fields import Record, call_of, moment, text_of
+from lowtide.insight.importers.fields import Record, call_of, count_of, moment, text_of
 
 
 class Codex(Importer):
@@ -20,7 +20,7 @@ class Codex(Importer):
             case "response_item":
                 self._item(payload)
             case "event_msg":  # all but these two repeat the items, for the screen
-                self.window = int(payload.get("model_context_window") or self.window)
+                self.window = count_of(payload, "model_context_window") or self.window
                 if payload.get("type") == "token_count" and payload.get("info"):
                     self._count(payload["info"])
             case "turn_context":
@@ -67,7 +67,7 @@ class Codex(Importer):
         return reply
 
     def _count(self, info: Record) -> None:
-        self.window = int(info.get("model_context_window") or self.window)
+        self.window = count_of(info, "model_context_window") or self.window
         if (total := info.get("total_token_usage") or info) == self._total:
             return
         self._total, last = total, info.get("last_token_usage")

@@ -7,9 +7,9 @@ import msgspec
 from lowtide.context import markers
 from lowtide.core.events import Edit, Rewrite, Route, Spill, TurnEnd
 from lowtide.insight.importers.base import Importer
-from lowtide.insight.importers.fields import Record, moment, size, text_of
+from lowtide.insight.importers.fields import Record, count_of, moment, size, text_of
 
-_SPILLED = re.compile(rf"\(Omitted (\d+) bytes\. {markers.STORED_AT}(\S+)\. ")
+_SPILLED = re.compile(rf"\(Omitted (\d{1, 13}) bytes\. {markers.STORED_AT}(\S+)\. ")
 _BOOKKEEPING = {
     *("agent", "approval", "command", "feedback", "goal", "hook", "image", "job", "llm", "model"),
     *("permission", "plan", "sandbox", "session", "subagent", "team", "todo"),
@@ -54,11 +54,11 @@ class Dsh(Importer):
             case "request/header":
                 self.flush()
                 self.model = str(data["header"]["config"]["model"])
-                self.max_output = int(data["header"]["config"].get("maxTokens") or 0) or None
+                self.max_output = count_of(data["header"]["config"], "maxTokens") or None
                 tools = msgspec.json.encode(data["header"].get("tools", [])).decode()
                 self.envelope.tool_tokens = size(tools)
             case "request/context":
-                self.window = int(data.get("contextWindow") or self.window)
+                self.window = count_of(data, "contextWindow") or self.window
             case "compaction/start":
                 self._compacting, self._asked = data, self.now
             case "compaction/summary" | "compaction/end" | "assistant/attempt":

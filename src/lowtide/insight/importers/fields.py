@@ -66,11 +66,11 @@ def usage_of(given: Record | None) -> Usage | None:
     if not given:
         return None
     details = given.get("prompt_tokens_details") or given.get("input_tokens_details") or {}
-    plain = _count(given, "prompt_tokens", "input_tokens", "inputTokens", "input")
-    output = _count(given, "completion_tokens", "output_tokens", "outputTokens", "output")
-    written = _count(given, "cache_creation_input_tokens", "cacheWriteTokens", "cacheWrite")
-    apart = _count(given, "cache_read_input_tokens", "cacheReadTokens", "cacheRead")
-    within = _count(given | details, *_WITHIN_INPUT)
+    plain = count_of(given, "prompt_tokens", "input_tokens", "inputTokens", "input")
+    output = count_of(given, "completion_tokens", "output_tokens", "outputTokens", "output")
+    written = count_of(given, "cache_creation_input_tokens", "cacheWriteTokens", "cacheWrite")
+    apart = count_of(given, "cache_read_input_tokens", "cacheReadTokens", "cacheRead")
+    within = count_of(given | details, *_WITHIN_INPUT)
     if plain is None:
         return None
     if within is None and "prompt_tokens" not in given:
@@ -82,7 +82,7 @@ def usage_of(given: Record | None) -> Usage | None:
 
 def cached_for_an_hour(given: Record | None) -> int:
     """The tokens that Anthropic wrote to its longer and dearer cache."""
-    return _count((given or {}).get("cache_creation") or {}, "ephemeral_1h_input_tokens") or 0
+    return count_of((given or {}).get("cache_creation") or {}, "ephemeral_1h_input_tokens") or 0
 
 
 def cost_of(given: Record | None) -> float | None:
@@ -92,7 +92,7 @@ def cost_of(given: Record | None) -> float | None:
     return float(cost) if cost and 0 < float(cost) < 1e9 else None
 
 
-def _count(given: Record, *names: str) -> int | None:
+def count_of(given: Record, *names: str) -> int | None:
     for name in names:
         if (value := given.get(name)) is not None:
             if not 0 <= (count := int(value)) < 1 << 40:
