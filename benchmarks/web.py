@@ -51,10 +51,10 @@ SCROLL = """async ([selector, frames, pixels]) => {
 }"""
 
 
-def step(rng: random.Random, workspace: Path, number: int) -> Say:
+def step(rng: random.Random, workspace: Path, number: int, slow: bool) -> Say:
     part = rng.choice(PARTS)
     name, roll = f"tides/{part}_{number}.py", rng.random()
-    size = 2_500 if roll > 0.985 else min(260, int(rng.lognormvariate(3.7, 0.8)) + 5)
+    size = 2_500 if roll > 0.985 else min(260, int(rng.lognormvariate(3.9, 0.8)) + 5)
     text = "".join(
         f"{part}_{number}_{n} = level(phase={rng.random():.3f}, metres={rng.random():.2f})\n"
         for n in range(size)
@@ -63,7 +63,8 @@ def step(rng: random.Random, workspace: Path, number: int) -> Say:
         made = call("write", file_path=name, content=text[:2_400])
     else:
         (workspace / name).write_text(text)
-        made = call("bash", command=f"cat {name}") if roll > 0.9 else call("read", file_path=name)
+        command = f"cat tides/api.py {name}" + f" && sleep {rng.random() * 2:.1f}" * slow
+        made = call("bash", command=command) if roll > 0.9 else call("read", file_path=name)
     thought = f"The {part} table is next; check its units before changing it. " * rng.randrange(12)
     said = f"Checking `{part}` against the **new datum**." if rng.random() < 0.3 else ""
     return Say(said, [made], thought or None)
@@ -74,12 +75,14 @@ async def generate(folder: Path, steps: int, pace: float = 0.0) -> str:
     rng, home, workspace = random.Random(7), folder / "home", folder / "tide-tables"
     home.mkdir(exist_ok=True)
     (workspace / "tides").mkdir(parents=True, exist_ok=True)
+    (workspace / "tides/api.py").write_text("from tides import level\n")
     with Server(131_072, keep=False) as server:
         (home / "config.yml").write_text(json.dumps({"models": [server.model()]}))
         options = Options(workspace=workspace, home=home, permission_mode="full-access")
         async with await Agent.open(options) as agent:
             for turn, first in enumerate(range(0, steps, 40)):
-                said = [step(rng, workspace, n) for n in range(first, min(steps, first + 40) - 1)]
+                numbers = range(first, min(steps, first + 40) - 1)
+                said = [step(rng, workspace, number, pace > 0) for number in numbers]
                 said.append(Say("That part is done, and its checks pass."))
                 server.script(*(Drip(say, pace) if pace else say for say in said))
                 outcome = await agent.submit(TASKS[turn % len(TASKS)])
@@ -111,12 +114,14 @@ def measure(browser: Browser, folder: Path, session: str, runs: int) -> None:
             page.evaluate("new Promise(requestAnimationFrame)")
             chat.append(time.perf_counter() - started)
             frames += page.evaluate(SCROLL, ["#scroller", 600, -100])
+            rows = page.locator("#transcript [data-seq]").count()
             started = time.perf_counter()
             page.goto(page.url.replace("chat/", "stats?of="))
             page.evaluate("new Promise(requestAnimationFrame)")
             stats.append(time.perf_counter() - started)
     for name, times in (("chat", chat), ("stats", stats)):
         print(f"open {name}: median {statistics.median(times):.2f} s, worst {max(times):.2f} s")
+    print(f"{rows:,} rows were loaded on the way up")
     centiles = statistics.quantiles(frames, n=100)
     print(
         f"frames, scrolling up 100 px each: median {centiles[49]:.1f} ms, "
@@ -136,11 +141,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--steps", type=int, default=5_000)
     parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--picture", type=Path, help="save the stats tab of 200 steps instead")
+    parser.add_argument("--picture", type=Path, help="save the stats tab of 240 steps instead")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        steps, pace = (200, 0.03) if given.picture else (given.steps, 0.0)
+        steps, pace = (240, 0.02) if given.picture else (given.steps, 0.0)
         session = asyncio.run(generate(folder, steps, pace))
         size = (folder / "home/sessions" / session / "log.jsonl").stat().st_size
         print(f"{steps:,} steps, a log of {size / 1e6:.1f} MB")

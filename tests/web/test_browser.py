@@ -69,13 +69,16 @@ def test_stream_outlives_its_tab_and_can_be_queued_behind_and_stopped(lowtide, s
     expect(page.get_by_label("Prompt")).to_have_value("Never mind")
     say(page, "Second")
     expect(page.locator("#queue")).to_contain_text("Second")
+    page.evaluate("window.stop()")  # drops the stream
     page.get_by_label("Prompt").press("Escape")
     idle(page, "Second answer.")
     expect(page.locator("#transcript")).to_contain_text(re.compile(r"water is\s+Interrupted"))
     assert [user.text for user in lowtide.events(User)] == ["First", "Second"]
 
 
-def test_spill_opens_to_its_original_by_pages(lowtide, server, serve, page):
+def test_spilled_and_pruned_results_open_to_their_originals(lowtide, server, serve, page):
+    pruner = {"thresholdChars": 2000, "headChars": 200, "tailChars": 100}
+    lowtide.configure({"tool-result-pruner": pruner})
     (lowtide.workspace / "big.txt").write_text(text := prose("big", 9_000))
     server.script(Say(calls=[call("bash", command="cat big.txt")]), "Done.")
     begin(page, serve("--permission-mode", "full-access"), "Show it")
@@ -89,6 +92,13 @@ def test_spill_opens_to_its_original_by_pages(lowtide, server, serve, page):
         expect(pages).to_have_count(loaded + 1)
     assert pages.count() > 1
     assert "".join(pages.all_text_contents()).strip() == text.strip()
+
+    server.script(*reads(lowtide, 14, 1800), "All read.")
+    say(page, "Read on")
+    idle(page, "All read.")
+    pruned = page.locator(".call.cut").last
+    pruned.get_by_text("pruned", exact=True).click()
+    expect(pruned.locator(".original")).to_contain_text("line 40 ")
 
 
 def test_compact_waits_for_idle_and_its_checkpoint_is_edited_and_undone(
@@ -226,7 +236,7 @@ def test_hostile_text_stays_text_and_loads_nothing(lowtide, server, serve, page)
 
 
 def test_sessions_are_paged_searched_forked_and_deleted(lowtide, server, serve, page):
-    steps = [Say(f"Mark {n}.", [call("glob", pattern=f"{n}*")]) for n in range(130)]
+    steps = [Say(f"Mark {n}.", [call("glob", pattern=f"{n}*")]) for n in range(155)]
     server.script(*steps, "The neap is on Tuesday.")
     lowtide.run("Walk the shore")
     lowtide.run("Something else")
@@ -242,6 +252,9 @@ def test_sessions_are_paged_searched_forked_and_deleted(lowtide, server, serve, 
         expect(page.locator(".leaf").first).not_to_have_attribute("data-start", start)
     marks = [text.strip() for text in page.locator(".prose").all_text_contents()]
     assert marks[:-1] == [step.text for step in steps]
+    page.get_by_role("link", name="Stats").click()
+    page.get_by_role("button", name="Earlier").click()
+    expect(page.locator("#steps th button")).to_have_text(list("123456"))
     assert len(list(lowtide.sessions.listings())) == 3
     page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Delete").click()

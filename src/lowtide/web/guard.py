@@ -23,7 +23,6 @@ _HEADERS = {
     "x-dns-prefetch-control": "off",
     "cross-origin-opener-policy": "same-origin",
     "cross-origin-resource-policy": "same-origin",
-    "cache-control": "no-store",
 }
 _NO_TOKEN = "Open the URL that `lowtide web` printed.\n请打开 `lowtide web` 输出的网址。\n"
 
@@ -40,9 +39,12 @@ class Guard:
         return self._ticket
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        static = scope["path"].startswith(f"/{self.token}/static/")  # a new run has new paths
+        caching = "private, max-age=86400" if static else "no-store"
+
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                MutableHeaders(scope=message).update(_HEADERS | {"cache-control": caching})
             await send(message)
 
         answer = self._turn_away(Request(scope)) or self._application

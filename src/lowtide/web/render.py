@@ -138,6 +138,7 @@ def _environment(language: str) -> Environment:
         "spelled_out": prose.spelled_out,
         "plain": without_escapes,
         "line": one_line,
+        "json": lambda value: msgspec.json.encode(value).decode(),
         "when": _when,
         "kind": lambda event: type(event).__name__,
         "subject": calls.subject,

@@ -79,6 +79,7 @@ async def show(request: Request) -> Response:
     values: dict[str, Any] = {
         "of": asked.of,
         "room": source.room,
+        "seq": source.room and source.room.view.seq,  # taken before the figures are
         "path": source.path,
         "what_if": [forms.form(hub.settings, row, keys) for row, keys in _WHAT_IF.items()],
         "target": forms.target(hub.settings).name,

@@ -92,7 +92,10 @@ follow(session, { offset, asides, chat: true }, (state, rows) => {
     if (id in state) $(`#${id}`).innerHTML = state[id];
   }
   if (answering && "asks" in state) input.focus();
-  if ("title" in state) document.title = `${$("#title").textContent} · lowtide`;
+  if ("title" in state) {
+    const title = ($(".recent [aria-current] span").textContent = $("#title").textContent);
+    document.title = `${title} · lowtide`;
+  }
   if ("checkpoint" in state) {
     if (checkpoint !== undefined && checkpoint !== state.checkpoint) closeCheckpoints();
     checkpoint = state.checkpoint;
@@ -129,6 +132,8 @@ document.addEventListener("posted", ({ detail: { form, data, answer } }) => {
 
 const stop = () => call(`chat/${session}/stop`, {});
 on("click", "#stop", stop);
+// The second half of a double click would answer the next question, unread.
+on("click", ".ask button", (_, event) => event.detail > 1 && event.preventDefault());
 on("keydown", "#composer", (_, event) => {
   if (event.key === "Escape" && !event.defaultPrevented && !event.isComposing) stop();
 });
