@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import subprocess
 from contextlib import asynccontextmanager
 
 import acp
@@ -123,3 +124,8 @@ async def test_cancelling_and_failing_leave_the_session_usable(lowtide, server):
         with pytest.raises(acp.RequestError, match="absolute path"):
             await editor.agent.new_session("relative", mcp_servers=[])
         assert await editor.say("Once more.") == "end_turn" and editor.text() == "Back."
+
+
+def test_input_that_is_no_pipe_is_refused(lowtide):
+    process = lowtide.start("acp", stdin=subprocess.DEVNULL)
+    assert "pipes" in process.communicate(timeout=60)[1] and process.returncode == 2

@@ -3,6 +3,9 @@
 import copy
 import json
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import anthropic
 import openai
@@ -224,3 +227,13 @@ def test_images_and_the_words_beside_a_result_are_kept():
     assert "omitted" in spilled["content"][0]["text"] and spilled["content"][1] == image
     with pytest.raises(api.LowtideError, match=r"history\[2\].*style"):
         api.Context(32768).fit(history)
+
+
+def test_the_benchmark_finds_the_two_bills_alike(tmp_path):
+    trace = tmp_path / "trace.jsonl"
+    trace.write_text("\n".join(map(json.dumps, [{"role": "user", "content": RULE}, *steps(25)])))
+    command = [sys.executable, "-m", "benchmarks.embedded", "--window", "16384", trace]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    _, made, _, folds, _, own_folds, _ = done.stdout.splitlines()[2].strip("| ").split(" | ")
+    assert made == "26" and folds == own_folds != "0"

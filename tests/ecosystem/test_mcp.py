@@ -109,12 +109,13 @@ async def test_streamable_http_gets_its_headers_and_its_key_stays_hidden(lowtide
 
 async def test_slow_and_dead_servers_hold_nothing_up(lowtide, server):
     slow = {"command": "sh", "args": ["-c", "echo $$ > started; exec sleep 300"]}
-    servers = {"slow": slow, "dead": {"command": "no-such-program"}}
+    servers = {"slow": slow | {"timeoutSeconds": 1.5}, "dead": {"command": "no-such-program"}}
     lowtide.configure({"mcp": {"mcpServers": servers, "searchWaitSeconds": 1}})
     async with lowtide.agent() as agent:
         await agent.submit("Hello.")
         assert not (lowtide.workspace / "started").exists()
-        (found,) = await results(agent, server, call("mcp_search", query="tide"))
+        found, late = await results(agent, server, call("mcp_search"), use("tide", "slow"))
+    assert "has not started within" in late.text
     assert "slow has not answered yet" in found.text and "no-such-program" in found.text
     assert any("dead did not start" in notice.text for notice in heard(agent, Notice))
     assert gone({int((lowtide.workspace / "started").read_text())})

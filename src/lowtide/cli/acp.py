@@ -1,6 +1,8 @@
 """`lowtide acp`: the agent inside an editor."""
 
 import asyncio
+import os
+import stat
 from typing import Any
 
 import click
@@ -19,6 +21,13 @@ def command(**given: Any) -> None:
     if options.resume or options.session:
         raise UsageError("The editor chooses the session. Leave out --continue and --session.")
     require_extra("acp", "`lowtide acp`")
+    if not all(map(_is_stream, (0, 1))):
+        raise UsageError("`lowtide acp` talks to an editor. Connect stdin and stdout to pipes.")
     from lowtide.acp.server import serve
 
     asyncio.run(serve(options))
+
+
+def _is_stream(descriptor: int) -> bool:
+    mode = os.fstat(descriptor).st_mode
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) or os.isatty(descriptor)

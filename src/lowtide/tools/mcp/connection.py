@@ -68,7 +68,13 @@ class Connection:
         if self._task is None or self._task.done():
             self._settled, self._over = asyncio.Event(), asyncio.Event()
             self._task = asyncio.create_task(self._live())
-        await self._settled.wait()
+        try:
+            await asyncio.wait_for(self._settled.wait(), seconds := self.server.timeout_seconds)
+        except TimeoutError:
+            raise ToolError(
+                f"The MCP server {self.name} has not started within its timeoutSeconds of "
+                f"{seconds:g}. Try again later."
+            ) from None
         if (client := self._client) is None:
             raise ToolError(f"The MCP server {self.name} is not available: {self._fault}")
         try:
@@ -76,7 +82,7 @@ class Connection:
         except RequestTimeoutError:
             raise ToolError(
                 f"The MCP server {self.name} gave no answer within its timeoutSeconds of "
-                f"{self.server.timeout_seconds:g}. The call may still have had its effect."
+                f"{seconds:g}. The call may still have had its effect."
             ) from None
         except (ConnectionClosedError, SessionNotFoundError) as error:
             await self.aclose()
@@ -137,7 +143,7 @@ class Connection:
             command="/bin/sh",
             args=["-c", _WATCHED, "sh", server.command or "", *map(str, server.args)],
             env=host.environment | {name: str(value) for name, value in server.env.items()},
-            cwd=host.workspace / Path(server.cwd).expanduser(),
+            cwd=str(host.workspace / Path(server.cwd).expanduser()),
         )
         yield stdio_client(program, errors)
 
