@@ -9,7 +9,7 @@ from lowtide.core.events import Edit, Rewrite, Route, Spill, TurnEnd
 from lowtide.insight.importers.base import Importer
 from lowtide.insight.importers.fields import Record, count_of, moment, size, text_of
 
-_SPILLED = re.compile(rf"\(Omitted (\d{1, 13}) bytes\. {markers.STORED_AT}(\S+)\. ")
+_SPILLED = re.compile(rf"\(Omitted (\d{{1,13}}) bytes\. {markers.STORED_AT}(\S+)\. ")
 _BOOKKEEPING = {
     *("agent", "approval", "command", "feedback", "goal", "hook", "image", "job", "llm", "model"),
     *("permission", "plan", "sandbox", "session", "subagent", "team", "todo"),
