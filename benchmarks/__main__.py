@@ -17,7 +17,20 @@ import psutil
 
 from benchmarks.harness import Bench, Failed
 
-NAMES = ("run", "output", "terminal", "acp", "api", "insight", "long", "history", "crowd", "kill")
+NAMES = (
+    "run",
+    "output",
+    "terminal",
+    "web",
+    "acp",
+    "api",
+    "embedded",
+    "insight",
+    "long",
+    "history",
+    "crowd",
+    "kill",
+)
 _WARM = """
 import contextlib, importlib, pkgutil, lowtide
 for module in pkgutil.walk_packages(lowtide.__path__, "lowtide."):

@@ -1,4 +1,4 @@
-"""Compare the embedded engine's bill with the agent's, on the same recorded steps.
+"""The embedded engine: its speed, for the suite, and its bill against the agent's.
 
     python -m benchmarks.embedded [--window N] TRACE...
 
@@ -12,16 +12,20 @@ import asyncio
 import json
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
+from random import Random
 from typing import Any
 
 import httpx2
-from scripted import Say, Server, ToolCall
+from scripted import SUMMARY, Say, Server, ToolCall
 
 import lowtide
+from benchmarks.harness import WINDOW, Bench, Table, percentiles, require
+from benchmarks.inputs import source
 from lowtide.core.prices import Prices, Usage
 from lowtide.insight.importers.fields import text_of
 from lowtide.plugins import Host, Output, Tool
@@ -122,6 +126,35 @@ class Biller(Server):
         self.first = self.first or seen.body
         self.bill += PRICES.cost(Usage(used["input"], used["output"], used["cached"]))
         return say, used
+
+
+def measure(bench: Bench) -> Iterator[Table]:
+    table = Table(
+        "Embedded engine",
+        "One `Context.fit` a step, in this process, on a history that the host keeps whole.",
+        ("steps", "messages", "sent", "fit p50 ms", "fit p99 ms"),
+    )
+    context = lowtide.Context(WINDOW, summarize=lambda _: SUMMARY, prices=PRICES)
+    history: list[Any] = [{"role": "user", "content": "Carry on with the parser."}]
+    rng, times, usage, cached, steps = Random(1), [], None, 0, bench.size(3_000, 400)
+    for number in range(1, steps + 1):
+        started = time.perf_counter()
+        sent = context.fit(history, usage)
+        times.append((time.perf_counter() - started) * 1e3)
+        usage, cached = Usage(context.tokens, 30, min(cached, context.tokens)), context.tokens
+        read = {"name": "read", "arguments": json.dumps({"file_path": f"src/m{number}.py"})}
+        made = {"id": f"c{number}", "type": "function", "function": read}
+        history.append({"role": "assistant", "content": "", "tool_calls": [made]})
+        history.append({"role": "tool", "tool_call_id": made["id"], "content": source(rng)})
+        if number in (200, steps):
+            table.add(
+                f"{number - 199:,} to {number:,}",
+                len(history),
+                len(sent),
+                *percentiles(times[-200:]),
+            )
+    require(len(sent) < len(history) - 2, "nothing was folded")
+    yield table
 
 
 def main() -> int:
