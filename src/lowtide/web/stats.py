@@ -127,7 +127,8 @@ def _seen_at(path: Path, seq: int) -> tuple[View, Logged]:
         if event.seq == seq and isinstance(event, Reply):
             del view.items[len(view.items) - event.overtakes :]
             if event.usage and event.usage.input:
-                view.meter.observe(event.usage.input, view.size)
+                window = view.route.window if view.route else None
+                view.meter.observe(event.usage.input, view.size, window)
             return view, event
         view.apply(event)
         if event.seq == seq:
