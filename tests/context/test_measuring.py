@@ -268,3 +268,35 @@ async def test_result_too_large_for_the_window_is_squeezed_last(lowtide, server)
         assert (await agent.submit("Go.")).status == "done"
     assert [rewrite.stage for rewrite in heard(agent, Rewrite)] == ["squeeze"]
     assert "flood line 1 " in server.steps[-1].text and not server.overflows
+
+
+@pytest.mark.parametrize("made_up", [30_000, 1_000_000, "running total"])
+async def test_made_up_usage_does_not_fold_at_every_step(lowtide, server, made_up):
+    def step(read):
+        def answer(_):
+            total = sum(seen.tokens for seen in server.steps)
+            return Say(
+                calls=[read], usage={"input": total if isinstance(made_up, str) else made_up}
+            )
+
+        return answer
+
+    server.script(*(step(a_read(lowtide, 800)) for _ in range(40)))
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, 0)
+    assert len(server.summaries) <= 3 and not server.overflows
+
+
+async def test_overflow_with_compaction_disabled_names_the_row(lowtide, server):
+    lowtide.configure({"compaction-basic": False})
+    server.script(*(Say(calls=[a_read(lowtide, 3000)]) for _ in range(15)))
+    async with lowtide.agent() as agent:
+        assert (await agent.submit("Read.")).text.endswith("enable compaction-basic.")
+
+
+async def test_tiny_real_window_is_learnt_from_bare_refusals(lowtide, server):
+    lowtide.configure(window=4096, contextWindow=32_768, maxOutputTokens=4096)
+    server.overflow = Fail(413)
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, 25, 500)
+    assert len(server.overflows) < 6

@@ -206,3 +206,29 @@ async def test_auto_false_leaves_only_the_command(lowtide, server):
         assert not server.summaries
         await agent.submit("/compact")
     assert len(heard(agent, Checkpoint)) == 1
+
+
+async def test_long_tool_call_written_as_text_is_no_summary(lowtide, server):
+    server.summary = [f"<tool_call>write {prose('content', 400)}</tool_call>", SUMMARY]
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, 30)
+        assert agent.engine.view.checkpoint.summary == SUMMARY
+
+
+async def test_failures_of_one_model_do_not_pause_the_next(lowtide, server):
+    lowtide.configure(models=[server.model(maxRetries=0), server.model(id="other")])
+    server.summary = lambda seen: SUMMARY if seen.model == "other" else ""
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, 25)
+        assert agent.engine.view.breaker.failures
+        await agent.submit("/model other")
+        await work(agent, lowtide, 25)
+        assert agent.engine.view.checkpoint.summary == SUMMARY
+
+
+async def test_focus_too_long_to_send_is_refused_without_a_call(lowtide, server):
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, 10)
+        with pytest.raises(NotFolded, match="focus has"):
+            await agent.submit(f"/compact {prose('focus', 40_000)}")
+    assert not server.summaries

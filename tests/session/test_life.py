@@ -229,3 +229,33 @@ async def test_path_is_a_prompt_and_a_misspelt_command_is_not(lowtide, server):
         with pytest.raises(UsageError, match="Did you mean `compact`"):
             await agent.submit("/compcat now")
     assert [seen.messages[-1].text for seen in server.steps] == ["/var is full"]
+
+
+async def test_prompt_interrupted_before_its_turn_starts_is_still_logged(lowtide):
+    async with lowtide.agent() as agent:
+        sent = asyncio.create_task(agent.submit("Never push to main."))
+        await asyncio.gather(sent, agent.interrupt())
+        assert sent.result().status == "interrupted"
+        assert [item.text for item in agent.session.view.items] == ["Never push to main."]
+
+
+async def test_handoff_of_an_empty_session_changes_nothing(lowtide):
+    async with lowtide.agent() as agent:
+        before = agent.session.id
+        with pytest.raises(UsageError, match="nothing to hand off"):
+            await agent.submit("/handoff")
+        assert agent.session.id == before
+
+
+async def test_prompts_sent_during_a_cancelled_handoff_run_in_the_old_session(lowtide, server):
+    server.summary = held = Hold()
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, 5)
+        before, handoff = agent.session.id, asyncio.create_task(agent.submit("/handoff"))
+        await reached(held)
+        waiting = asyncio.gather(agent.submit("One."), agent.submit("Two."))
+        await asyncio.sleep(0)
+        await agent.interrupt()
+        await asyncio.gather(handoff, waiting)
+        assert agent.session.id == before
+    assert [seen.messages[-1].text for seen in server.steps[-2:]] == ["One.", "Two."]

@@ -96,8 +96,10 @@ class Agent:
         if found := commands.find(self.host.commands, text):
             return await self._command(*found)
         if self.busy or self.session.view.queue:
-            queued = self.session.append(Queued(text)).seq
-            return await self.drain(queued)
+            session = self.session
+            outcome = await self.drain(queued := session.append(Queued(text)).seq)
+            left_behind = session is not self.session and queued in session.view.queue
+            return await self.submit(text) if left_behind else outcome
         return await self._in_order(lambda: self._turn(text, None))
 
     async def drain(self, through: int | None = None) -> Outcome:
@@ -124,6 +126,7 @@ class Agent:
     async def interrupt(self) -> None:
         """Stop the turn or compaction in progress. Queued prompts then run."""
         if work := self._work:
+            await asyncio.sleep(0)  # a turn that has yet to start must first log its prompt
             work.cancel()
             await asyncio.wait([work])
 

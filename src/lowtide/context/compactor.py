@@ -51,6 +51,8 @@ class Compactor:
         A fold that is `required` does without a summary rather than fail, and takes any gain.
         """
         view, asked = self._view, fold.reason in ("manual", "handoff")
+        if (size := tokens.estimate(fold.focus)) > (most := budget.trigger // 8):
+            raise NotFolded(f"That focus has {size:,} tokens. Keep it within {most:,}.")
         paused = not asked and self._journal.clock() < view.breaker.until
         if paused and not required:
             raise NotFolded("Summaries are paused after a failure.")
@@ -84,7 +86,8 @@ class Compactor:
             except SummaryFailed as failure:
                 self._trip(str(failure), folding=required)
                 if not required:
-                    raise NotFolded(f"No summary: {failure}. History is unchanged.") from None
+                    cause = str(failure).rstrip(".")
+                    raise NotFolded(f"No summary: {cause}. History is unchanged.") from None
         checkpoint = draft.checkpoint(summary, fold.reason)
         checkpoint.method, checkpoint.why = method, fold.why
         checkpoint.seconds = round(self._journal.clock() - started, 3)

@@ -238,6 +238,8 @@ class Engine:
 
     def _full(self, cause: str) -> ContextFull:
         parts = ", ".join(f"{kind} {size:,}" for kind, size in self.view.composition().items())
+        if self.view.pins:
+            cause += " (/unpin frees what pins take)"
         return ContextFull(
             f"{cause}: {parts} tokens, where {self.budget.limit:,} of the window's "
             f"{self.budget.window:,} are for input. Use a larger window or a lower "

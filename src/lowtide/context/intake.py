@@ -8,12 +8,13 @@ from lowtide.context import markers, recall, spill
 from lowtide.context.budget import Budget
 from lowtide.context.journal import Content, Journal
 from lowtide.context.repeats import without_repeats
+from lowtide.context.rules import rules_in
 from lowtide.context.settings import Planner
 from lowtide.context.tidy import tidy
 from lowtide.core.events import Call, Image, Result, Spill, User
 from lowtide.core.live import Notice
 from lowtide.core.text import clean
-from lowtide.core.tokens import estimate, message_tokens
+from lowtide.core.tokens import estimate, head, message_tokens, tail
 
 _SMALLEST_PREVIEW = 200
 
@@ -83,7 +84,9 @@ class Intake:
         text, stored = clean(text), None
         if (size := estimate(text)) > max(self._half_room, _SMALLEST_PREVIEW * 5):
             limit = max(_SMALLEST_PREVIEW, min(self.limit, self._half_room))
-            text, stored = self._spill(text, size, limit, "")
+            rules = rules_in(text, head(text, limit // 4) + tail(text, limit // 6), limit // 4)
+            carried = "\n".join(["[also in this message:]", *rules]) if rules else ""
+            text, stored = self._spill(text, size, limit, carried)
         return self._journal.append(User(text, message_tokens(text), stored, queued))
 
     @property

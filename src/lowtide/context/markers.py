@@ -11,7 +11,7 @@ _ANY = re.compile(
     rf"{re.escape(PRUNED)}|{re.escape(Redactor.MASK)}|{STORED_AT}\S*[/:]"
     r"|\[[^\[\]\n]{0,200}recall\(id=\d+\)[^\[\]\n]{0,100}\]"
 )
-_OWN_TAG = re.compile(r"(?i)<(?=\s*/?\s*(?:checkpoint|user-said|user-pinned|record|harness)\b)")
+_OWN_TAG = re.compile(r"(?i)<(?=\s*+/?\s*+(?:checkpoint|user-said|user-pinned|record|harness)\b)")
 
 
 def escaped(text: str) -> str:

@@ -20,6 +20,7 @@ class Meter(Struct):
     grown: int = 0  # what the provider must have counted since then, if it read everything
     stalls: int = 0  # times in a row that the context grew and the reported prompt did not
     rose: bool = False  # whether the reported prompt has ever followed the context up
+    stale: int = 0  # the prompt reported before the last rewrite, until a credible one follows
 
     def count(self, size: int) -> int:
         counted, at = self.anchor
@@ -30,15 +31,26 @@ class Meter(Struct):
         """For text that the provider has not counted: it may be denser than all before it."""
         return max(1.0, self.scale)
 
-    def observe(self, prompt: int, size: int) -> None:
-        """Take the provider's word that a context of this `size` is `prompt` tokens."""
+    def observe(self, prompt: int, size: int, window: int | None = None) -> None:
+        """Take the provider's word that a context of this `size` is `prompt` tokens.
+
+        Not if the figure is a constant or a running total, which no rewrite brings down: trusting
+        that would fold at every step.
+        """
+        if prompt > max(size * _SCALES[1], self.stale or window or prompt):
+            self.scale, self.anchor = 1.0, (0, 0)
+            return
+        if prompt != self.stale:
+            self.stale = 0
+        elif prompt > size:
+            self.scale, self.anchor = 1.0, (0, 0)
         if not self.reported or self.grown >= _TELLING_GROWTH:
             stalled = self.reported > 0 and prompt - self.reported < self.grown / 4
             self.stalls = self.stalls + 1 if stalled else 0
             self.reported, self.grown = prompt, 0
             self.rose |= not stalled and prompt > self.largest > 0
         self.largest = max(self.largest, prompt)
-        if not self.stalls and prompt > size * _LEAST_CREDIBLE:
+        if not (self.stalls or self.stale) and prompt > size * _LEAST_CREDIBLE:
             self.correct(prompt, size)
 
     def correct(self, prompt: int, size: int) -> None:
@@ -49,6 +61,7 @@ class Meter(Struct):
     def void(self, familiar: int) -> None:
         """History was rewritten, so no usage describes it. This much of it has been sent before."""
         self.anchor = (round(familiar * self.scale), familiar)
+        self.stale = self.reported or self.stale
         self.reported = self.grown = self.stalls = 0
 
     @property

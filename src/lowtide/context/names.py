@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable
 
 from lowtide.core.tokens import estimate
 
-_CANDIDATE = re.compile(r"[A-Za-z_][\w./-]{3,}[A-Za-z0-9]", re.ASCII)
-_LONGEST = 160
+_CANDIDATE = re.compile(r"[A-Za-z_][\w./-]{4,}", re.ASCII)
+_SHORTEST, _LONGEST = 5, 160
 _FADE = 0.99  # a name's weight halves in 70 steps
 _NEGLIGIBLE = 0.04
 
@@ -16,8 +16,8 @@ def names_in(text: str) -> list[str]:
     """Each name once, in order. A plain word is no name: it has no joint and no inner capital."""
     return [
         word
-        for word in dict.fromkeys(_CANDIDATE.findall(text))
-        if len(word) <= _LONGEST
+        for word in dict.fromkeys(found.rstrip("_./-") for found in _CANDIDATE.findall(text))
+        if _SHORTEST <= len(word) <= _LONGEST
         and ".." not in word
         and ("_" in word or "." in word or "/" in word or not _one_case(word[1:]))
     ]

@@ -79,12 +79,16 @@ def page(journal: Journal, seq: int, offset: int, limit: int) -> Page:
 
 
 def search(journal: Journal, query: str, within: int | None = None) -> list[Hit]:
-    """Matches of the whole phrase, or failing that of all its words; newest first."""
+    """Matches of the whole phrase, or failing that of all its words; newest first.
+
+    Checkpoints repeat what came before them, so their matches follow the originals, each once.
+    """
     words = clean(query).split()
     phrase = clean(query).strip().encode().lower()
     needles = [word.encode().lower() for word in words]
     exact: deque[Hit] = deque(maxlen=_MOST_HITS)
     loose: deque[Hit] = deque(maxlen=_MOST_HITS)
+    repeated: dict[str, Hit] = {}
     for event in journal.events(words) if words else ():
         if event.seq != within and (within is not None or _is_echo(event)):
             continue
@@ -106,8 +110,13 @@ def search(journal: Journal, query: str, within: int | None = None) -> list[Hit]
             if not found and not exact and all(needle in lowered for needle in needles):
                 longest = max(needles, key=len)
                 loose.append(_hit(event, content, start + lowered.find(longest), len(longest)))
-        exact.extend(reversed(found.values()))
-    return [*reversed(exact or loose)]
+        if isinstance(event, Checkpoint):
+            for hit in reversed(found.values()):
+                repeated.setdefault(hit.text, hit)
+        else:
+            exact.extend(reversed(found.values()))
+    hits = [*reversed(exact), *reversed(repeated.values())] or [*reversed(loose)]
+    return hits[:_MOST_HITS]
 
 
 def text_of(event: Logged) -> str | None:

@@ -52,7 +52,8 @@ class Recovery:
             self._journal.append(Undo(len(view.items), self._before_trial))
         self.reset()
         if error.fault == "overflow" and not relief.automatic:
-            raise ModelError(f"{error} Automatic compaction is off: run /compact.", "overflow")
+            remedy = "run /compact" if self._settings.compaction else "enable compaction-basic"
+            raise ModelError(f"{error} Automatic compaction is off: {remedy}.", "overflow")
         raise error
 
     def passed(self) -> None:
@@ -111,7 +112,8 @@ class Recovery:
         elif view.meter.largest < view.count <= old.window - output:
             # The provider may have counted the output limit too, which can be the larger part.
             guess = max(view.count * 9 // 10, (view.count + output) // 2)
-            self._guess = max(guess, _SMALLEST_GUESS, 4 * view.envelope.tokens)
+            least = max(_SMALLEST_GUESS, 4 * view.envelope.tokens)
+            self._guess = max(guess, least if old.window > least else least // 2)
             self._rebudget()
         goal = min(self.budget.limit, view.count * 9 // 10)
         keep = min(self.budget.retain, view.count // 4)

@@ -50,7 +50,7 @@ def fault_in(text: str, most: int) -> str | None:
     size = tokens.estimate(text)
     if size < _SHORTEST:
         return "it was too short to be a summary" if text else "it was empty"
-    if size < 200 and _NOT_A_SUMMARY.match(text):
+    if (size < 200 or text.startswith("<")) and _NOT_A_SUMMARY.match(text):
         return "it was an error or a refusal"
     if size > most:
         return f"it had {size:,} tokens, where {most:,} were allowed"

@@ -122,7 +122,7 @@ class View(Struct):
             case Route():
                 if self.route and self.route.model != event.model:
                     self.meter, self.misses, self.answered = Meter(), 0, 0.0
-                    self.rewritten = event.seq
+                    self.rewritten, self.breaker = event.seq, Breaker(0)
                 elif self.route and self.route.window != event.window:
                     self.limits.pop(event.model, None)  # the user has said otherwise since
                 self.route = event
@@ -181,7 +181,7 @@ class View(Struct):
     def _reply(self, reply: Reply) -> None:
         usage = reply.usage
         if usage and usage.input:
-            self.meter.observe(usage.input, self.size)
+            self.meter.observe(usage.input, self.size, self.route.window if self.route else None)
         self.steps += 1
         self.carried += self.count
         self.misses = 0 if usage and usage.cache_read else self.misses + 1
