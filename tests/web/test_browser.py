@@ -247,6 +247,7 @@ def test_sessions_are_paged_searched_forked_and_deleted(lowtide, server, serve, 
     expect(page.locator(".listing li")).to_have_count(1)
     page.get_by_role("button", name="Fork").click()
     idle(page, "on Tuesday")
+    page.wait_for_load_state()  # the script begins by scrolling to the end
     while (start := page.locator(".leaf").first.get_attribute("data-start")) != "0":
         page.evaluate("scroller.scrollTop = 0")
         expect(page.locator(".leaf").first).not_to_have_attribute("data-start", start)
