@@ -53,6 +53,13 @@ def test_damage_inside_the_log_is_reported_and_its_remedy_works(lowtide):
     assert [user.text for user in lowtide.events(User)] == ["One.", "Two.", "Three."]
 
 
+def test_impossible_figure_counts_as_damage(lowtide):
+    lowtide.run("One.")
+    with lowtide.log.open("a") as file:
+        print(json.dumps({"type": "user", "seq": 7, "text": "a", "tokens": 10**400}), file=file)
+    assert "damaged at line 7" in lowtide.run("Two.", "--continue", status=1).stderr
+
+
 def test_log_from_a_later_format_is_refused(lowtide):
     lowtide.run("One.")
     lowtide.log.write_bytes(lowtide.log.read_bytes().replace(b'"version":1', b'"version":99', 1))

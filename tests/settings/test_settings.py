@@ -183,3 +183,12 @@ def test_wrong_file_is_named_before_a_missing_key(tmp_path):
 def test_claudes_one_hour_cache_costs_twice_the_input_to_write(load, ttl, write):
     settings = load(f"models: [{{id: claude-sonnet-5-6, config: {{cacheTtlSeconds: {ttl}}}}}]")
     assert settings.find().model.config.prices.cache_write == write
+
+
+def test_plugin_that_a_later_layer_turns_off_is_never_imported(load, tmp_path):
+    (folder := tmp_path / "plugins" / "loud").mkdir(parents=True)
+    record = {"target": "loud_plugin", "version": "1", "source": "", "linked": str(folder)}
+    (folder / "plugin.json").write_text(json.dumps(record))
+    (folder / "loud_plugin.py").write_text("raise RuntimeError('imported')")
+    assert not load("- {id: loud}", "- {id: loud, disabled: true}").warnings
+    assert "imported" in load("- {id: loud}").warnings[0]

@@ -19,7 +19,7 @@ from msgspec import structs
 from lowtide.acp.thread import Thread
 from lowtide.acp.updates import fenced
 from lowtide.agent.options import Options
-from lowtide.config.settings import Settings, default_home
+from lowtide.config.settings import default_home
 from lowtide.core.errors import LowtideError, UsageError
 from lowtide.store.sessions import Sessions
 
@@ -145,7 +145,7 @@ class Server:
         options = self._options
         if not servers:
             return options
-        row = Settings(options.profile, options.patches, home=options.home).rows.get("mcp")
+        row = options.settings().rows.get("mcp")
         own = row.written if row else {}
         merged = {server.name: _server(server) for server in servers} | own.get("mcpServers", {})
         patch = [{"id": "mcp", "config": own | {"mcpServers": merged}}]

@@ -14,7 +14,6 @@ from lowtide.agent.routing import Router
 from lowtide.agent.turn import Turn
 from lowtide.config.model import Model
 from lowtide.config.sections import SpillLocal
-from lowtide.config.settings import Settings
 from lowtide.context.engine import Engine
 from lowtide.core.errors import Busy, LowtideError, UsageError
 from lowtide.core.events import Dequeued, Queued, Reply, TurnEnd
@@ -41,7 +40,7 @@ class Agent:
             self.settings, self.workspace = parent.settings, parent.workspace
             self.permissions = parent.permissions
         else:
-            self.settings = Settings(options.profile, options.patches, home=options.home)
+            self.settings = options.settings()
             self.workspace = (options.workspace or Path.cwd()).resolve()
             self.permissions = Permissions(options.permission_mode, options.ask)
         self._spill = self.settings.section(SpillLocal) or SpillLocal()

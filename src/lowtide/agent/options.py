@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from lowtide.config.settings import Patch
+from lowtide.config.settings import Patch, Settings
 from lowtide.plugins import Host
 from lowtide.plugins.permissions import Asker, Mode
 
@@ -26,6 +26,9 @@ class Options(Struct, kw_only=True, frozen=True):
     plugins: Sequence[Callable[[Host], None]] = ()  # set up after those of the settings
     # Makes this a subagent, with the parent's settings, workspace, model and permissions.
     parent: Host | None = None
+
+    def settings(self) -> Settings:
+        return Settings(self.profile, self.patches, home=self.home, extended=bool(self.plugins))
 
 
 class Outcome(Struct, frozen=True):

@@ -48,7 +48,7 @@ async def run_calls(host: Host, intake: Intake, calls: list[Call]) -> list[Resul
 
 
 async def _run(host: Host, call: Call, limit: int) -> Output:
-    started = time.monotonic()
+    started = time.monotonic() - host.permissions.waited
     try:
         if (tool := host.tools.get(call.name)) is None:
             raise ToolError(f"There is no tool {call.name!r}. Use one of: {', '.join(host.tools)}.")
@@ -64,7 +64,7 @@ async def _run(host: Host, call: Call, limit: int) -> Output:
     except Exception as error:  # a broken tool must not take the session with it
         host.warn(f"The tool {call.name} failed: {error!r}")
         output = Output(f"Error: the tool failed with {error!r}", error=True)
-    output.seconds = round(time.monotonic() - started, 4)
+    output.seconds = round(max(0, time.monotonic() - host.permissions.waited - started), 4)
     await host.fire("after_tool", call, output)
     return output
 

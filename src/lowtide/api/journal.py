@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from itertools import takewhile
 
-from lowtide.context.journal import Bytes, Content, E, MemoryJournal
+from lowtide.context.journal import Bytes, Content, MemoryJournal
 from lowtide.context.view import View
 from lowtide.core.events import Checkpoint, Logged, Note, Reply, Result, Undo, User
-
-_FILE_ADVICE = "read or grep the file below, or "
 
 
 class _Held(Bytes):
@@ -21,6 +19,8 @@ class _Held(Bytes):
 
 class HostJournal(MemoryJournal):
     """What is spilled is "stored at" the `recall` call that fetches it."""
+
+    has_files = False
 
     def hold(self, text: str) -> Content:
         return _Held(text.encode(errors="replace"), self._shelve)
@@ -48,8 +48,3 @@ class HostJournal(MemoryJournal):
     def _shelve(self, held: Bytes) -> str:
         self._shelf[path := f"recall(id={self.view.seq + 1})"] = held
         return path
-
-    def _record(self, event: E) -> E:
-        if isinstance(event, User | Result) and event.spill:
-            event.text = event.text.replace(_FILE_ADVICE + event.spill.path, event.spill.path)
-        return super()._record(event)

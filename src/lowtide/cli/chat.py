@@ -1,18 +1,16 @@
 """`lowtide [PROMPT]`: the interactive agent."""
 
-import asyncio
 import os
-import signal
 import sys
 from typing import Any
 
 import click
 
 from lowtide.agent.options import Options
-from lowtide.cli.main import INTERRUPTED
 from lowtide.cli.options import agent_options
+from lowtide.cli.running import until_signalled
 from lowtide.config.catalog import DEFAULT_MODELS, KNOWN
-from lowtide.config.settings import Settings, settings_file
+from lowtide.config.settings import settings_file
 from lowtide.core.errors import UsageError
 
 _NO_KEY = """\
@@ -43,11 +41,9 @@ def command(prompt: str | None, **given: Any) -> None:
     """
     options = Options(**given)
     try:
-        sys.exit(asyncio.run(_converse(options, prompt)))
-    except asyncio.CancelledError:
-        sys.exit(INTERRUPTED)
+        sys.exit(until_signalled(_converse(options, prompt), on_interrupt=False))
     except UsageError:
-        settings = Settings(options.profile, options.patches)
+        settings = options.settings()
         if options.model or settings.usable():
             raise
         variables = dict.fromkeys(KNOWN[model].key_variable for model in DEFAULT_MODELS)
@@ -57,10 +53,6 @@ def command(prompt: str | None, **given: Any) -> None:
 
 
 async def _converse(options: Options, prompt: str | None) -> int:
-    if running := asyncio.current_task():
-        for ending in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(ending) is not signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(ending, running.cancel)
     if sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
         from lowtide.terminal.chat import converse
     else:

@@ -1,7 +1,5 @@
 """`lowtide run`: one turn, with nobody to ask."""
 
-import asyncio
-import signal
 import sys
 from typing import Any
 
@@ -10,9 +8,9 @@ import click
 from lowtide.agent.agent import Agent
 from lowtide.agent.narration import narrate
 from lowtide.agent.options import Options, Outcome
-from lowtide.cli.main import INTERRUPTED
 from lowtide.cli.options import agent_options, json_option
 from lowtide.cli.output import show, show_json
+from lowtide.cli.running import until_signalled
 from lowtide.core.errors import LowtideError, UsageError
 from lowtide.core.events import Checkpoint
 from lowtide.core.live import Emit, Live
@@ -33,10 +31,7 @@ def command(task: str, as_json: bool, **options: Any) -> None:
     if task == "-":
         task = _from_stdin()
     listener = _print_event if as_json else _print_line
-    try:
-        outcome, session = asyncio.run(_run(task, Options(**options), listener))
-    except asyncio.CancelledError:
-        sys.exit(INTERRUPTED)
+    outcome, session = until_signalled(_run(task, Options(**options), listener), on_interrupt=True)
     if as_json:
         ending = {"status": outcome.status, "text": outcome.text, "session": session}
         show_json({"type": "outcome", **ending}, indent=-1)
@@ -47,10 +42,6 @@ def command(task: str, as_json: bool, **options: Any) -> None:
 
 
 async def _run(task: str, options: Options, listener: Emit) -> tuple[Outcome, str]:
-    if running := asyncio.current_task():
-        for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(ending) is not signal.SIG_IGN or ending is signal.SIGINT:
-                asyncio.get_running_loop().add_signal_handler(ending, running.cancel)
     async with await Agent.open(options, listener) as agent:
         if header := agent.session.view.header:
             listener(header)  # so that a reader of the stream has the session's id early

@@ -12,6 +12,7 @@ import msgspec
 
 from lowtide.cli.options import json_option, settings_options
 from lowtide.cli.output import show
+from lowtide.config.extras import has_extra, missing_extra
 from lowtide.config.settings import Settings, default_home
 from lowtide.core.errors import UsageError
 from lowtide.core.text import clean, inert
@@ -71,6 +72,8 @@ def command(
     log = open_log(source or session, profile, patches, model)
     with progress(log) as advance:
         report = sources.measure(log, advance)
+    if report.totals.cost is None and report.harness != "lowtide" and not has_extra("prices"):
+        click.echo(f"note: {missing_extra('prices', 'Pricing older models')}", err=True)
     if as_json and not output:
         # As bytes, since a copy of a long session's JSON is tens of megabytes.
         click.echo(msgspec.json.encode(report), nl=False)

@@ -43,6 +43,12 @@ def find_plugin(name: str, home: Path) -> Any:
     return _imported(target) if target else None
 
 
+def is_plugin(name: str, home: Path) -> bool:
+    """Whether `find_plugin` would find it. Runs none of its code."""
+    folder = plugin_folder(name, home)
+    return bool(folder and folder.is_dir()) or name in in_environment()
+
+
 def load(folder: Path) -> Any:
     """Its paths go last, so that a plugin's packages never shadow lowtide's own."""
     record = installed(folder)

@@ -39,7 +39,9 @@ class Trial(Settings):
 
     def __init__(self, now: Settings, patches: Sequence[Patch], data: Any) -> None:
         self._data = data
-        super().__init__(now.profile, patches, home=now.home, environment=now.environment)
+        super().__init__(
+            now.profile, patches, home=now.home, environment=now.environment, extended=now.extended
+        )
 
     def check_budgets(self, model_id: str | None = None) -> None:
         for listed in (self.find(model_id), *self.listed.values()):

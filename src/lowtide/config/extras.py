@@ -6,12 +6,22 @@ from pathlib import Path
 
 from lowtide.core.errors import UsageError
 
-_MODULES = {"mcp": "mcp", "acp": "acp", "pydantic-ai": "pydantic_ai", "langchain": "langchain"}
+_MODULES = {
+    "mcp": "mcp",
+    "acp": "acp",
+    "pydantic-ai": "pydantic_ai",
+    "langchain": "langchain",
+    "prices": "genai_prices",
+}
+
+
+def has_extra(extra: str) -> bool:
+    return find_spec(_MODULES[extra]) is not None
 
 
 def require_extra(extra: str, purpose: str) -> None:
     """Imports nothing if the extra is there."""
-    if find_spec(_MODULES[extra]) is None:
+    if not has_extra(extra):
         raise UsageError(missing_extra(extra, purpose))
 
 

@@ -22,6 +22,10 @@ class RowType(Struct, frozen=True):
     setup: Callable[[Any, Any], None] | None = None  # called with the host and the settings
 
 
+# Stands for a plugin until it is known to be on, since importing it runs its code.
+UNLOADED = RowType(NoSettings, "A plugin that is off. Its settings show once it is on.")
+
+
 class Row(Struct):
     id: str
     type: RowType

@@ -11,9 +11,10 @@ import msgspec
 from lowtide.config import document, models
 from lowtide.config.builtin import BUILTINS, READ_ONLY_TOOLS
 from lowtide.config.catalog import KNOWN, PROVIDER_DEFAULTS, known
+from lowtide.config.discovery import is_plugin
 from lowtide.config.document import Document, RowEntry
 from lowtide.config.model import Model
-from lowtide.config.rows import Row, RowType, builtin_id, row_type
+from lowtide.config.rows import UNLOADED, NoSettings, Row, builtin_id, row_type
 from lowtide.config.secrets import is_secret, secrets_in
 from lowtide.context.budget import Budget, budget_for
 from lowtide.context.settings import (
@@ -56,8 +57,11 @@ class Settings:
         *,
         home: Path | None = None,
         environment: Mapping[str, str] = os.environ,
+        extended: bool = False,
     ) -> None:
+        """`extended` says that code will add tools or providers that no row names."""
         self.home, self.profile, self.environment = home or default_home(), profile, environment
+        self.extended = extended
         self.files: list[Path] = []
         self.rows: dict[str, Row] = {}
         self.listed: dict[str, models.Listed] = {}  # the default comes first
@@ -73,6 +77,7 @@ class Settings:
                 self._apply(document.read(path), str(layer), path)
             else:
                 self._apply(document.parse(layer, "settings"), "settings", None)
+        self._load_plugins()
         self._check()
 
     def section(self, kind: type[S]) -> S | None:
@@ -174,22 +179,43 @@ class Settings:
         return row_id
 
     def _merge(self, row_id: str, entry: RowEntry, where: str, source: Path | None) -> None:
-        old = self.rows.get(row_id)
-        kind = old.type if old else self._load(row_id, where)
-        if kind is None:
-            return
-        written = entry.config
-        if isinstance(written, msgspec.UnsetType):
-            written = old.written if old else {}
+        row = self.rows.get(row_id) or self._new_row(row_id, where)
+        if not isinstance(entry.config, msgspec.UnsetType):
+            row.written = entry.config or {}
+        if entry.disabled is not None:
+            row.enabled = not entry.disabled
+        row.source, self.rows[row_id] = source, row
+        self._configure(row, where)
+
+    def _new_row(self, name: str, where: str) -> Row:
+        kind = row_type(name, self.home) if name in BUILTINS else None
+        if kind is None and not is_plugin(name, self.home):
+            advice = document.suggest(name.rpartition("/")[2].removeprefix("dsh-"), BUILTINS)
+            raise UsageError(
+                f"{where}: unknown row `{name}`. {advice} A plugin needs `lowtide plugin add`."
+            )
+        return Row(name, kind or UNLOADED, NoSettings())
+
+    def _configure(self, row: Row, where: str) -> None:
         unset: list[str] = []
-        values = document.expand(written or {}, self.environment, unset)
-        self.warnings += [
-            f"{where}: {row_id}: {name} is not set, so its key is left out." for name in unset
-        ]
-        self._note_secrets(written, values)
-        settings = document.convert(values, kind.settings, f"{where}: {row_id}")
-        enabled = (old.enabled if old else True) if entry.disabled is None else not entry.disabled
-        self.rows[row_id] = Row(row_id, kind, settings, enabled, source, written or {})
+        values = document.expand(row.written, self.environment, unset)
+        self._note_secrets(row.written, values)
+        if row.type is not UNLOADED:
+            where = f"{where}: {row.id}"
+            self.warnings += [
+                f"{where}: {name} is not set, so its key is left out." for name in unset
+            ]
+            row.settings = document.convert(values, row.type.settings, where)
+
+    def _load_plugins(self) -> None:
+        for row in [row for row in self.rows.values() if row.enabled and row.type is UNLOADED]:
+            try:
+                row.type = row_type(row.id, self.home) or UNLOADED
+            except Exception as error:  # a plugin is other people's code, and may raise anything
+                self.warnings.append(f"The plugin `{row.id}` is broken and was left out: {error!r}")
+                del self.rows[row.id]
+            else:
+                self._configure(row, str(row.source or "settings"))
 
     def _note_secrets(self, written: object, values: object) -> None:
         variables = filter(is_secret, document.variables_in(written))
@@ -197,24 +223,10 @@ class Settings:
             [values, {name: self.environment.get(name) for name in variables}]
         )
 
-    def _load(self, name: str, where: str) -> RowType | None:
-        try:
-            kind = row_type(name, self.home)
-        except Exception as error:  # a plugin is other people's code, and may raise anything
-            self.warnings.append(f"The plugin `{name}` is broken and was left out: {error!r}")
-            return None
-        if kind is None:
-            advice = document.suggest(name.rpartition("/")[2].removeprefix("dsh-"), BUILTINS)
-            raise UsageError(
-                f"{where}: unknown row `{name}`. {advice} A plugin needs `lowtide plugin add`."
-            )
-        return kind
-
     def _check(self) -> None:
         """What only shows once the layers are together."""
         # A plugin may bring tools and providers, which the agent checks once it is set up.
-        extended = any(key not in BUILTINS or key == "mcp" for key in self.rows)
-        if not extended:
+        if not (self.extended or any(key not in BUILTINS or key == "mcp" for key in self.rows)):
             self.check_names(READ_ONLY_TOOLS, list(PROVIDER_DEFAULTS))
         if (compaction := self.section(Compaction)) and compaction.summarization_model:
             try:

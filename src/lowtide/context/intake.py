@@ -118,7 +118,9 @@ class Intake:
         if held.partial:
             status = _with_line(status, f"[only the first {held.size:,} bytes were saved]")
         ending = _with_line(status, markers.STORED_AT + path)
-        advice = f"read or grep the file below, or recall(id={self._next})"
+        advice = f"recall(id={self._next})"
+        if self._journal.has_files:
+            advice = f"read or grep the file below, or {advice}"
         text = spill.preview(held, limit, advice, ending)
         return text, Spill(path, held.size, size, held.partial)
 

@@ -33,6 +33,8 @@ class Content(Protocol):
 class Journal(ABC):
     """Numbers each event, records it, folds it into `view` and tells the listeners."""
 
+    has_files = True  # whether the model's tools can open what is kept
+
     def __init__(self, clock: Callable[[], float], view: View | None = None) -> None:
         self.clock = clock
         self.view = view or View()

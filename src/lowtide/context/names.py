@@ -1,6 +1,7 @@
 """Paths and code names: what a model must copy exactly and cannot guess."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable
 
@@ -8,6 +9,7 @@ from lowtide.core.tokens import estimate
 
 _CANDIDATE = re.compile(r"[A-Za-z_][\w./-]{4,}", re.ASCII)
 _SHORTEST, _LONGEST = 5, 160
+_FROM_A_JOINT = re.compile(r"(?<![A-Za-z0-9])(?=([A-Za-z_][\w./-]{4,160}))", re.ASCII)
 _FADE = 0.99  # a name's weight halves in 70 steps
 _NEGLIGIBLE = 0.04
 
@@ -59,13 +61,20 @@ def listing(weights: dict[str, float], in_view: str, budget: int) -> str:
 
     They are sorted, so that related ones stand together.
     """
-    copies = _copies(weights)
-    missing = [name for name in weights if name not in copies and name not in in_view]
+    copies, shown = _copies(weights), sorted(_FROM_A_JOINT.findall(in_view))
+    missing = [name for name in weights if name not in copies and not _holds(shown, name)]
     missing.sort(key=lambda name: -weights[name] / (len(name) + 4))
     whole = " ".join(missing)
     room = budget * len(whole) // max(1, estimate(whole))
     chosen = whole[: room + 1].rpartition(" ")[0] if room < len(whole) else whole
-    return " ".join(sorted(name for name in chosen.split() if chosen.count(name) == 1))
+    listed = sorted(_FROM_A_JOINT.findall(chosen))
+    return " ".join(sorted(name for name in chosen.split() if not _holds(listed, name, 2)))
+
+
+def _holds(ends: list[str], name: str, times: int = 1) -> bool:
+    """Whether so many of the sorted `ends` start with `name`."""
+    at = bisect_left(ends, name) + times - 1
+    return at < len(ends) and ends[at].startswith(name)
 
 
 def _copies(names: Collection[str]) -> set[str]:

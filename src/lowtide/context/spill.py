@@ -9,6 +9,7 @@ from lowtide.core.text import clean, one_line
 
 _CHUNK = 1 << 20
 _SAMPLE = 1 << 16
+_SEARCHED = 64 << 20  # bytes at each end in which alarms are looked for
 # Strongest first: a log may say "0 errors" on every line and FAILED once.
 _ALARMS = (
     *(b"FAIL", b"Traceback", b"panic", b"FATAL", b"fatal", b"ERROR", b"Error", b"error"),
@@ -80,8 +81,9 @@ def _scan(content: Content, start: int, end: int, line: int) -> tuple[list[tuple
     """A few unlike lines that report a failure, with their numbers; and the last line's number."""
     found: dict[str, tuple[int, int, str]] = {}
     chunk = b""
-    for _, chunk in chunks(content, start, end):
-        for rank, alarm in enumerate(_ALARMS):
+    for offset, chunk in chunks(content, start, end):
+        far = start + _SEARCHED <= offset < end - _SEARCHED
+        for rank, alarm in enumerate(() if far else _ALARMS):
             if sum(held <= rank for held, _, _ in found.values()) >= _ALARMS_SHOWN:
                 break
             for at, text in _lines_with(chunk, alarm):

@@ -21,7 +21,7 @@ _DOCUMENT = re.compile(
 )
 _PRINTS = re.compile(r"(?:cat|head|sed|nl)\s[^|;&#>]*?([^\s'\"|;&#>]+)['\"]?\s*$")
 _LARGEST_EDIT = 5_000  # characters; more is a new file, and is read again when it is wanted
-_ANY_EDITS, _A_REVISION, _A_REREAD = 1_500, 600, 3_000  # tokens kept for each
+_ANY_EDITS, _A_REVISION, _A_REREAD = 1_500, 400, 3_000  # tokens kept for each
 _LONG_AGO = 16  # events; an edit mended sooner than that would still have been in view
 _TELLING_LINE = 16  # characters; a shorter line, such as a lone brace, may come from anywhere
 

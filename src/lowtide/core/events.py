@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from lowtide.core.prices import Prices, Usage
+from lowtide.core.prices import Amount, Count, Prices, Usage
 
 LOG_VERSION = 1
 
@@ -37,29 +37,29 @@ class Spill(Part):
     """Where the whole of something is stored. `tokens` is its size before it was cut."""
 
     path: str
-    size: int
-    tokens: int
+    size: Count
+    tokens: Count
     partial: bool = False
 
 
 class Image(Part):
     path: str
     media_type: str
-    size: int
-    tokens: int
+    size: Count
+    tokens: Count
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, tag_field="type"):
     """`seq` counts from 1 within a log. `time` is when the event ended, in Unix seconds."""
 
-    seq: int = 0
-    time: float = 0.0
+    seq: Count = 0
+    time: Amount = 0.0
 
 
 class Header(Event, tag="session"):
     """The first line of a log."""
 
-    version: int
+    version: Count
     id: str
     cwd: str
     parent: str | None = None  # the session that this was forked from, or works for
@@ -72,8 +72,8 @@ class Envelope(Event, tag="envelope"):
 
     system: str
     tools: list[ToolSpec]
-    system_tokens: int
-    tool_tokens: int
+    system_tokens: Count
+    tool_tokens: Count
 
     @property
     def tokens(self) -> int:
@@ -84,20 +84,20 @@ class Route(Event, tag="route"):
     """The model in use from here on."""
 
     model: str
-    window: int | None = None
-    max_output: int | None = None
-    trigger: int | None = None
+    window: Count | None = None
+    max_output: Count | None = None
+    trigger: Count | None = None
     prices: Prices | None = None
-    cache_ttl: float | None = None
+    cache_ttl: Amount | None = None
 
 
 class User(Event, tag="user"):
     """The user's own words. No other item carries the user's authority."""
 
     text: str
-    tokens: int
+    tokens: Count
     spill: Spill | None = None  # set if `text` is the preview of a paste too large to send
-    queued: int | None = None  # the `Queued` event that this delivers
+    queued: Count | None = None  # the `Queued` event that this delivers
 
 
 class Note(Event, tag="note"):
@@ -108,7 +108,7 @@ class Note(Event, tag="note"):
     """
 
     text: str
-    tokens: int
+    tokens: Count
     key: str | None = None
     shown: bool = True
 
@@ -123,11 +123,11 @@ class Reply(Event, tag="reply"):
     finish: Literal["stop", "length", "filtered", "interrupted"] = "stop"
     model: str = ""
     usage: Usage | None = None
-    cost: float | None = None
-    first_token: float | None = None  # seconds
-    seconds: float | None = None
-    tokens: int = 0
-    overtakes: int = 0  # how many notes came while it was being written, and so belong after it
+    cost: Amount | None = None
+    first_token: Amount | None = None  # seconds
+    seconds: Amount | None = None
+    tokens: Count = 0
+    overtakes: Count = 0  # how many notes came while it was being written, and so belong after it
 
 
 class Result(Event, tag="result"):
@@ -136,14 +136,14 @@ class Result(Event, tag="result"):
     call: str
     tool: str
     text: str
-    tokens: int
+    tokens: Count
     error: bool = False
     spill: Spill | None = None
     original: str | None = None  # set if `text` had noise or repeated passages taken out
     images: list[Image] = []
     seen: dict[str, str] = {}  # path -> digest, for each file that the call read or wrote
     diff: str | None = None  # for people; never sent
-    seconds: float | None = None
+    seconds: Amount | None = None
     leans: list[int] = []  # the earlier results that hold those passages
     cut: bool = False  # only in a view: a `Rewrite` has replaced the text
 
@@ -151,9 +151,9 @@ class Result(Event, tag="result"):
 class Edit(Part):
     """New content for the result numbered `seq`. Its images go too."""
 
-    seq: int
+    seq: Count
     text: str
-    tokens: int
+    tokens: Count
 
 
 Stage = Literal["micro", "prune", "squeeze", "media", "policy"]
@@ -170,22 +170,22 @@ class Rewrite(Event, tag="compaction/prune"):
 class Words(Part):
     """One user message as a checkpoint carries it."""
 
-    seq: int
+    seq: Count
     text: str
-    tokens: int
+    tokens: Count
     rule: bool = False  # it reads like a standing instruction
 
 
 class FileUse(Part):
     changed: bool = False
     names: list[str] = []
-    rereads: int = 0  # how often it was read again after being folded away
+    rereads: Count = 0  # how often it was read again after being folded away
 
 
 class Excerpt(Part):
     """Text of a file that stays in view. `seq` is the event that holds its original."""
 
-    seq: int
+    seq: Count
     path: str
     text: str
     kind: Literal["pointed", "read", "edited"]  # "pointed": the user named the file
@@ -195,14 +195,14 @@ class Ledger(Part):
     """What the harness itself remembers of folded history. Each list ends with its newest."""
 
     words: list[Words] = []
-    left_out: int = 0  # user messages that no longer fit
+    left_out: Count = 0  # user messages that no longer fit
     files: dict[str, FileUse] = {}
     names: dict[str, float] = {}  # path or code name -> how much it is in use
     failures: dict[str, str] = {}  # command -> how it ended
     spills: list[str] = []
     excerpts: list[Excerpt] = []
     written: list[int] = []  # checksums of the lines that the model's edits wrote
-    revisions: float = 0  # how often, of late, it has gone back to change such lines
+    revisions: Amount = 0  # how often, of late, it has gone back to change such lines
     last_said: str = ""  # the model's last message, which the user's next one may answer
 
 
@@ -215,20 +215,20 @@ class Checkpoint(Event, tag="compaction/checkpoint"):
     The model sees one user message: `opening`, each of the ledger's words, `record`, `closing`.
     """
 
-    replaces: int
-    through: int  # the number of the newest event folded
+    replaces: Count
+    through: Count  # the number of the newest event folded
     opening: str
     ledger: Ledger
     record: str
     closing: str
     summary: str
-    tokens: int
+    tokens: Count
     reason: FoldReason
     method: str = "ledger"  # which rung of the ladder wrote the summary
     why: str = ""
-    before: int = 0
+    before: Count = 0
     freed: int = 0
-    seconds: float | None = None
+    seconds: Amount | None = None
 
     @property
     def parts(self) -> list[str]:
@@ -241,7 +241,7 @@ Item = User | Note | Reply | Result | Checkpoint
 class Undo(Event, tag="compaction/undo"):
     """Puts `items` back in place of the first `replaces` items of the context."""
 
-    replaces: int
+    replaces: Count
     items: list[Item]
 
 
@@ -251,8 +251,8 @@ class Attempt(Event, tag="attempt"):
     purpose: Literal["summary", "step", "subagent"]
     model: str = ""
     usage: Usage | None = None
-    cost: float | None = None
-    seconds: float | None = None
+    cost: Amount | None = None
+    seconds: Amount | None = None
     error: str | None = None
     session: str | None = None  # a subagent's own log
 
@@ -265,14 +265,14 @@ class Limit(Event, tag="limit"):
     """A route's real window, learnt from how it behaved."""
 
     model: str
-    window: int
+    window: Count
 
 
 class Breaker(Event, tag="breaker"):
     """No summary is asked for before `until`. Zero `failures` closes the breaker."""
 
-    failures: int
-    until: float = 0.0
+    failures: Count
+    until: Amount = 0.0
 
 
 class Queued(Event, tag="queued"):

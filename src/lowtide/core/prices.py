@@ -6,17 +6,20 @@ from msgspec import Meta, Struct
 
 from lowtide.core.section import Section
 
-Price = Annotated[float, Meta(ge=0)]
+# Bounds far above real use, so that a damaged figure is refused where it is read.
+Count = Annotated[int, Meta(ge=0, lt=1 << 48)]
+Amount = Annotated[float, Meta(gt=-1e15, lt=1e15)]
+Price = Annotated[float, Meta(ge=0, lt=1e15)]
 
 
 class Usage(Struct, omit_defaults=True, frozen=True):
     """One request's token counts. `input` is the whole prompt, cached or not; None is unknown."""
 
-    input: int
-    output: int
-    cache_read: int | None = None
-    cache_write: int | None = None
-    reasoning: int | None = None
+    input: Count
+    output: Count
+    cache_read: Count | None = None
+    cache_write: Count | None = None
+    reasoning: Count | None = None
 
 
 class PriceStep(Section):

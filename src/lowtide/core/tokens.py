@@ -27,18 +27,23 @@ def _classes() -> bytes:
 
 _CLASSES = _classes()
 _WEIGHTS = (
-    (b"a", 0.14),
-    (b"A", 0.61),
-    (b"0", 0.42),
-    (b".", 0.20),
-    (b"n", 0.40),
-    (b" a", 0.38),
-    (b"aA", 1.24),
-    (b"a0", 1.15),
-    (b".0", 1.07),
-    (b" 0", 2.55),
-    (b" .", 1.16),
-    (b"a.", 0.92),
+    (b"a", 0.11),
+    (b"A", 0.21),
+    (b"0", 0.38),
+    (b".", 0.34),
+    (b"n", 0.85),
+    (b" a", 0.66),
+    (b" 0", 2.46),
+    (b" .", 0.41),
+    (b".a", 0.94),
+    (b".A", 1.64),
+    (b".0", 1.14),
+    (b"0a", 1.27),
+    (b"0A", 3.52),
+    (b"n ", 0.59),
+    (b"aAA", 2.38),
+    (b"a" * 16, 3.0),  # no word is this long
+    (b"A" * 16, 3.0),
     (b" " * 16, 0.25),  # indentation is nearly free, but a sea of blanks is not
     # By the length of the UTF-8 sequence. A Han character is 0.6 tokens on DeepSeek and over 1
     # on Claude and most local models; too high is the safe side until usage corrects it.

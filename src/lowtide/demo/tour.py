@@ -36,12 +36,11 @@ _CLOSING = "To work with a real model, set DEEPSEEK_API_KEY or another key, and 
 
 def _model(name: str, window: int, output: int) -> dict[str, object]:
     config = {
-        "baseURL": "http://scripted.invalid",  # never contacted: see `_options`
         "contextWindow": window,
         "maxOutputTokens": output,
         "prices": {"input": 1.0, "cacheRead": 0.1, "output": 4.0},
     }
-    return {"id": name, "config": config}
+    return {"id": name, "provider": "scripted", "config": config}
 
 
 _SETTINGS = {
@@ -94,8 +93,7 @@ async def tour(folder: Path) -> Options:
 
 def _options(folder: Path, model: ScriptedModel) -> Options:
     def plug_in(host: Host) -> None:
-        """It stands in for every provider, so that no request can leave this process."""
-        host.providers.update(dict.fromkeys(host.providers, lambda _: model))
+        host.providers["scripted"] = lambda _: model
 
     return Options(
         workspace=folder / "tides", home=folder / "home", patches=[_SETTINGS], plugins=[plug_in]

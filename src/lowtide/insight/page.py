@@ -33,16 +33,23 @@ def page(report: Report, words: Words) -> str:
     return template.render(report=report, found=diagnose(report), style=style)
 
 
-@cache
-def _environment(language: str) -> Environment:
+def templates_in(folder: Path) -> Environment:
+    """Templates that escape all text, and can format figures."""
     environment = Environment(
-        loader=FileSystemLoader(TEMPLATES),
+        loader=FileSystemLoader(folder),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
     environment.filters |= {f"as_{name}": written for name, written in FORMATS.items()}
+    return environment
+
+
+@cache
+def _environment(language: str) -> Environment:
+    environment = templates_in(TEMPLATES)
     environment.tests |= {
         "turn": lambda row: isinstance(row, Turn),
         "mark": lambda row: isinstance(row, Mark),

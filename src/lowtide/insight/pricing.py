@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from lowtide.config.catalog import known
+from lowtide.config.extras import has_extra
 from lowtide.config.model import ModelConfig
 from lowtide.core.events import Route
 from lowtide.core.prices import Prices, PriceStep
@@ -22,7 +23,7 @@ def look_up(model: str, when: float) -> Route:
     name = model.rpartition("/")[2]  # gateways put the vendor first
     if facts := known(name):
         return route_of(model, facts.config)
-    return _listed(model, name, when) if name else Route(model)
+    return _listed(model, name, when) if name and has_extra("prices") else Route(model)
 
 
 def _listed(model: str, name: str, when: float) -> Route:

@@ -1,5 +1,7 @@
 """What the agent may do without asking, and how it asks for the rest."""
 
+import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from typing import Literal, get_args
 
@@ -31,7 +33,9 @@ class Permissions:
     def __init__(self, mode: Mode = "workspace-write", ask: Asker | None = None) -> None:
         self.mode: Mode = mode
         self.ask = ask
+        self.waited = 0.0  # seconds spent on the user's answers
         self._granted: set[str] = set()
+        self._asking = asyncio.Lock()  # parallel calls ask one at a time
 
     def change(self, mode: Mode) -> None:
         self.mode = mode
@@ -39,14 +43,20 @@ class Permissions:
 
     async def require(self, approval: Approval) -> None:
         """Return if the action is allowed. Otherwise tell the model why not."""
-        if self.mode == "full-access" or approval.scope in self._granted:
+        if self._covers(approval):
             return
         if self.ask is None:
             raise ToolError(
                 f"Refused: {approval.reason}, and nobody can be asked. {approval.remedy}"
             )
-        answer = await self.ask(approval)
-        if answer == "session":
-            self._granted.add(approval.scope)
-        elif answer != "once":
+        async with self._asking:
+            started = time.monotonic()
+            answer = "once" if self._covers(approval) else await self.ask(approval)
+            self.waited += time.monotonic() - started
+            if answer == "session":
+                self._granted.add(approval.scope)
+        if answer not in ("once", "session"):
             raise ToolError("The user refused this. Do not try it another way; ask what they want.")
+
+    def _covers(self, approval: Approval) -> bool:
+        return self.mode == "full-access" or approval.scope in self._granted

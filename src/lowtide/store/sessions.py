@@ -97,9 +97,7 @@ class Sessions:
                 found = os.stat(f"{self.folder}/{session_id}/{_LOG}")  # noqa: PTH116
                 stamped.append((found.st_mtime, session_id))
         for updated, session_id in sorted(stamped, reverse=True):
-            listing = Listing(session_id, "", "", updated)
-            with suppress(OSError, StorageError):
-                self._describe(listing, cwd)
+            listing = listing_of(self._log(session_id), updated, cwd)
             if cwd in (None, listing.cwd):
                 yield listing
 
@@ -159,17 +157,6 @@ class Sessions:
         named = map(Path, os.fsdecode(known.read_bytes()).splitlines()) if known.exists() else ()
         return {path for path in named if path.name == folder_name(session_id) and path.is_dir()}
 
-    def _describe(self, listing: Listing, cwd: str | None) -> None:
-        for event in islice(log.read(self._log(listing.id)), 20):
-            if isinstance(event, Header):
-                listing.cwd, listing.parent = event.cwd, event.parent
-                listing.subagent = event.subagent
-                if cwd not in (None, event.cwd):
-                    return
-            elif isinstance(event, User):
-                listing.title = one_line(event.text, 120)
-                return
-
     def _ids(self) -> list[str]:
         return os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208
 
@@ -189,6 +176,22 @@ class Sessions:
                 f"Cannot use {error.filename or self.folder}: {error.strerror}. Mend that, or set "
                 "LOWTIDE_HOME to a folder that you can write."
             ) from error
+
+
+def listing_of(path: Path, updated: float = 0, cwd: str | None = None) -> Listing:
+    """What the start of a log says. One from another folder than `cwd` is left untitled."""
+    listing = Listing(path.parent.name, "", "", updated)
+    with suppress(OSError, StorageError):
+        for event in islice(log.read(path), 20):
+            if isinstance(event, Header):
+                listing.cwd, listing.parent = event.cwd, event.parent
+                listing.subagent = event.subagent
+                if cwd not in (None, event.cwd):
+                    break
+            elif isinstance(event, User):
+                listing.title = one_line(event.text, 120)
+                break
+    return listing
 
 
 def _new_id() -> str:

@@ -33,7 +33,7 @@ def load(path: Path) -> View:
 
 
 def save(path: Path, view: View, offset: int) -> None:
-    with suppress(OSError), replacing(_beside(path)) as file:
+    with suppress(OSError, OverflowError), replacing(_beside(path)) as file:
         held = _Snapshot(View.__struct_fields__, offset, _checksum(path, offset), view)
         file.write(msgspec.msgpack.encode(held))
 

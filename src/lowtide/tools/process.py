@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from subprocess import DEVNULL
 from typing import Literal
 
 from msgspec import Struct
@@ -19,6 +18,8 @@ _CHUNK = 1 << 16
 _LARGEST_PIPE = 1 << 20
 # Each line names the live groups. Its input ends when we do, even by kill -9.
 _REAPER = 'while read -r line; do live=$line; done; [ -z "$live" ] || kill -s KILL -- $live'
+# A program starts only once the reaper knows of it. If we die first, the gate's input ends.
+_GATE = ("/bin/sh", "-c", 'read -r _ && exec "$@" </dev/null', "sh")
 _groups: set[int] = set()
 
 
@@ -38,10 +39,12 @@ async def run(launch: Launch, sink: Sink, seconds: float | None = None) -> Endin
     """Run to the end, with stdout and stderr going to `sink`, then kill what it left behind."""
     loop = asyncio.get_running_loop()
     ours, theirs = os.pipe()
+    gate, opener = os.pipe()
     try:
-        child = await _spawn(launch, theirs)
+        child = await _spawn(launch, gate, theirs)
     except BaseException:
         os.close(ours)
+        os.close(opener)
         raise
     os.set_blocking(ours, False)
     stopped: list[Ending] = []
@@ -67,6 +70,8 @@ async def run(launch: Launch, sink: Sink, seconds: float | None = None) -> Endin
     try:
         _groups.add(child.pid)
         _tell_reaper()
+        with suppress(BrokenPipeError):
+            os.write(opener, b"\n")
         status = await child.wait()
         # Not until the pipe closes: a daemon may hold it open, and write to it, for ever.
         for _ in range(_LARGEST_PIPE // _CHUNK):
@@ -77,6 +82,7 @@ async def run(launch: Launch, sink: Sink, seconds: float | None = None) -> Endin
             timer.cancel()
         loop.remove_reader(ours)
         os.close(ours)
+        os.close(opener)
         _kill(child.pid)
         _groups.discard(child.pid)
         _tell_reaper()
@@ -96,7 +102,7 @@ async def collect(launch: Launch, most: int, seconds: float) -> tuple[bytes, End
     return bytes(output), ending
 
 
-async def _spawn(launch: Launch, output: int) -> asyncio.subprocess.Process:
+async def _spawn(launch: Launch, gate: int, output: int) -> asyncio.subprocess.Process:
     argv, passed = launch.argv, []
     try:
         if launch.handed:
@@ -106,8 +112,9 @@ async def _spawn(launch: Launch, output: int) -> asyncio.subprocess.Process:
             os.close(feed)
             argv = [str(source) if word == FD else word for word in argv]
         return await asyncio.create_subprocess_exec(
+            *_GATE,
             *argv,
-            stdin=DEVNULL,
+            stdin=gate,
             stdout=output,
             stderr=output,
             cwd=launch.cwd,
@@ -116,7 +123,7 @@ async def _spawn(launch: Launch, output: int) -> asyncio.subprocess.Process:
             start_new_session=True,
         )
     finally:
-        for descriptor in (output, *passed):
+        for descriptor in (gate, output, *passed):
             os.close(descriptor)
 
 

@@ -7,7 +7,6 @@ from msgspec import structs
 
 from lowtide.agent.options import Options
 from lowtide.config.sections import SpillLocal
-from lowtide.config.settings import Settings
 from lowtide.core.errors import Busy, UsageError
 from lowtide.core.text import Redactor
 from lowtide.store.sessions import Sessions
@@ -111,7 +110,7 @@ class Hub:
 
     def _load(self) -> None:
         options = self.options
-        self.settings = Settings(options.profile, options.patches, home=options.home)
+        self.settings = options.settings()
         self.redactor = Redactor(self.settings.secrets)
         spill = self.settings.section(SpillLocal)
         self.sessions = Sessions(self.settings.home, self.workspace, spill, self.redactor)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
@@ -21,8 +21,8 @@ from lowtide.core import calls
 from lowtide.core.errors import UsageError
 from lowtide.core.text import clean, one_line, without_escapes
 from lowtide.insight import rows
-from lowtide.insight.page import macros
-from lowtide.insight.words import FORMATS, LANGUAGES, Words
+from lowtide.insight.page import macros, templates_in
+from lowtide.insight.words import LANGUAGES, Words
 from lowtide.plugins.permissions import MODES
 from lowtide.web import prose
 from lowtide.web.gauge import gauge
@@ -123,15 +123,7 @@ def _table() -> dict[str, Any]:
 
 @cache
 def _environment(language: str) -> Environment:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    environment.filters |= {f"as_{name}": written for name, written in FORMATS.items()}
+    environment = templates_in(Path(__file__).with_name("templates"))
     environment.filters |= {
         "markdown": prose.markdown,
         "diff_lines": prose.diff_lines,

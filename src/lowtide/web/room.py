@@ -4,7 +4,6 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
 from secrets import token_hex
 
 from msgspec import structs
@@ -15,14 +14,14 @@ from lowtide.agent.narration import narrate
 from lowtide.agent.options import Options
 from lowtide.context.view import View
 from lowtide.core.errors import LowtideError
-from lowtide.core.events import Reply, TurnEnd, User
+from lowtide.core.events import Reply, TurnEnd
 from lowtide.core.live import Compacting, Delta, Live, Notice, Retrying, Switched
 from lowtide.core.text import clean, one_line
 from lowtide.insight.fold import Stats
 from lowtide.insight.report import Report
 from lowtide.plugins.permissions import Answer, Approval
 from lowtide.store import log
-from lowtide.store.sessions import Sessions
+from lowtide.store.sessions import Sessions, listing_of
 from lowtide.web.transcript import Aside, end_of
 
 
@@ -43,8 +42,7 @@ class Room:
 
     @property
     def title(self) -> str:
-        opening = islice(log.read(self.path), 20)
-        return next((one_line(e.text, 120) for e in opening if isinstance(e, User)), "")
+        return listing_of(self.path).title
 
     def follow(self) -> None:
         """Catch up with the log, whichever process writes it."""

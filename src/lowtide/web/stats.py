@@ -13,7 +13,6 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from lowtide.config.sections import StatsView
-from lowtide.config.settings import Settings
 from lowtide.context.view import View
 from lowtide.core.errors import UsageError
 from lowtide.core.events import Logged, Reply
@@ -143,7 +142,7 @@ async def replay(request: Request) -> Response:
     options = hub.options
 
     def compare() -> Comparison:
-        settings = Settings(options.profile, [*options.patches, rows], home=options.home)
+        settings = structs.replace(options, patches=[*options.patches, rows]).settings()
         return Replay(Recording(Log(source.path).events()), settings).compare(patched=True)
 
     comparison = await asyncio.to_thread(compare)
