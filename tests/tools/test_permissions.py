@@ -5,10 +5,13 @@ import shlex
 import socket
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from scripted import call
 
+from lowtide.store.sessions import Sessions
 from lowtide.tools.access import Access
 from lowtide.tools.sandbox import seatbelt
 
@@ -103,6 +106,28 @@ def test_the_temp_folder_is_the_sessions_own(bench):
     assert "not this user's alone" in bench.bash("true").text
 
 
+def test_tmp_is_the_sessions_own_and_goes_with_it(bench):
+    path = f"/tmp/lowtide-test-{os.urandom(6).hex()}"
+    assert not bench.bash(f"echo kept > {path}; mkdir -p $TMPDIR/a/b; chmod 500 $TMPDIR/a").error
+    assert not Path(path).exists()
+    assert bench.open(resume=True).bash(f"cat {path}").text == "kept\n"
+    assert not bench("edit", file_path=path, old_string="kept", new_string="edited").error
+    assert bench.bash(f"cat {path}").text == "edited\n"
+    first = bench.agent.session.id
+    assert bench.open().bash(f"cat {path}").error
+    bench.close()
+    Sessions(bench.home, bench.workspace).delete(first)
+    assert not [*bench.root.glob("temp/*/*")]
+
+
+def test_a_file_in_the_machines_tmp_is_readable_by_name(bench):
+    with tempfile.NamedTemporaryFile("w", dir="/tmp", prefix="构建 log") as file:
+        print("failed", file=file, flush=True)
+        assert bench.bash(f"cat '{file.name}'").text == "failed\n"
+        assert bench.bash(f"echo x > '{file.name}'").error
+        assert bench("read", file_path=file.name).text == "failed\n"
+
+
 @pytest.mark.parametrize("setting", ["network", "unixSockets"])
 def test_the_sandbox_reaches_a_socket_only_if_set_to(bench, setting, monkeypatch):
     monkeypatch.chdir(bench.workspace)
@@ -178,6 +203,16 @@ def test_git_commits_but_its_hooks_and_config_are_guarded(bench):
         assert bench.bash(command).error
     assert write(bench, ".git/hooks/pre-commit").error and write(bench, ".git/config").error
     assert (bench.workspace / ".git/config").read_text() == config
+
+
+def test_git_cannot_be_pointed_at_other_settings(bench):
+    subprocess.run(["git", "init", "-q", "--template=", bench.workspace], check=True)
+    for name in ("modules/lib/a/config", "worktrees/b/commondir"):
+        path = bench.put(f".git/{name}", "kept")
+        path.with_name("HEAD").touch()
+        assert bench.bash(f"echo x > {path}").error and path.read_text() == "kept"
+    bench.bash("echo ../other > .git/commondir")
+    assert not (bench.workspace / ".git/commondir").exists()
 
 
 def test_a_link_in_git_cannot_uncover_the_home(bench):

@@ -102,8 +102,7 @@ class Sessions:
                 yield listing
 
     def disk_use(self, session_id: str) -> int:
-        folders = (self.folder / session_id, *self._spill_folders(session_id))
-        return sum(map(bytes_under, folders))
+        return sum(map(bytes_under, self._folders(session_id)))
 
     def fork(self, wanted: str, before: int | None = None) -> str:
         """Copy a session, or its first lines up to event `before`, and return the copy's id."""
@@ -122,7 +121,7 @@ class Sessions:
         import shutil
 
         spills = self._spills(copy)
-        places = [(folder, spills.prepare) for folder in self._spill_folders(source)]
+        places = [(folder, spills.prepare) for folder in self._recorded(source, "spill-folders")]
         places.append((self.folder / source / "spill", lambda: make_private(spills.archive)))
         for folder, target in places:
             for path in folder.glob("[!.]*"):
@@ -133,14 +132,12 @@ class Sessions:
 
     def delete(self, wanted: str) -> str:
         """Remove a session with all its content, unless it is open."""
-        import shutil
-
         session_id = self.resolve(wanted)
         with self._reporting():
             lock = log.Writer(self._log(session_id))
             try:
-                for folder in (*self._spill_folders(session_id), self.folder / session_id):
-                    shutil.rmtree(folder)
+                for folder in self._folders(session_id):
+                    _remove(folder)
             finally:
                 lock.close()
         return session_id
@@ -152,10 +149,15 @@ class Sessions:
         folder = spill_root(self.home, self._spill, self.cwd) / folder_name(session_id)
         return Spills(folder, self.folder / session_id / "spill", self._spill, self._redactor)
 
-    def _spill_folders(self, session_id: str) -> set[Path]:
-        known = self.folder / session_id / "spill-folders"
+    def _folders(self, session_id: str) -> list[Path]:
+        """All that a session owns, with the log's folder last."""
+        spills = self._recorded(session_id, "spill-folders")
+        return [*spills, *self._recorded(session_id, "temp-folders"), self.folder / session_id]
+
+    def _recorded(self, session_id: str, record: str) -> set[Path]:
+        known = self.folder / session_id / record
         named = map(Path, os.fsdecode(known.read_bytes()).splitlines()) if known.exists() else ()
-        return {path for path in named if path.name == folder_name(session_id) and path.is_dir()}
+        return {path for path in named if path.stem == folder_name(session_id) and path.is_dir()}
 
     def _ids(self) -> list[str]:
         return os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208
@@ -192,6 +194,17 @@ def listing_of(path: Path, updated: float = 0, cwd: str | None = None) -> Listin
                 listing.title = one_line(event.text, 120)
                 break
     return listing
+
+
+def _remove(folder: Path) -> None:
+    """Commands leave read-only folders behind, as Go's module cache does."""
+    import shutil
+
+    for parent, inner, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in inner):
+            if not (path.is_symlink() or os.access(path, os.R_OK | os.W_OK | os.X_OK)):
+                path.chmod(0o700)
+    shutil.rmtree(folder)
 
 
 def _new_id() -> str:

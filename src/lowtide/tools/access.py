@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from lowtide.config.settings import settings_file
 from lowtide.plugins import Approval, Host, ToolError
 from lowtide.plugins.permissions import Mode
+from lowtide.tools.scratch import Scratch
 
 Level = Literal["hidden", "read", "write"]
 
@@ -38,6 +39,8 @@ class Access:
         if "\0" in given:
             raise ToolError("A path cannot hold a NUL character.")
         named = self._host.workspace / os.path.expanduser(given)  # noqa: PTH111 - Path's may raise
+        if self._mode != "full-access":
+            named = scratch(self._host).find(named)
         path = os.path.realpath(self._host.session.spills.restore(named))
         if self.hides(path):
             raise ToolError(
@@ -76,8 +79,8 @@ class Access:
         zones[_real(host, home)] = "hidden"
         for path in (spills, home / "skills", home / "AGENTS.md"):
             zones[_real(host, path)] = "read"
-        temp = temp_folder(host)
-        zones.update({str(temp.parent): "hidden", str(temp): "write"})
+        temp = scratch(host)
+        zones.update({str(temp.root): "hidden", str(temp.tmpdir): "write", str(temp.tmp): "write"})
         for path in host.settings.files:
             zones[_real(host, path)] = "hidden"
 
@@ -92,10 +95,9 @@ class Access:
         return False
 
 
-def temp_folder(host: Host) -> Path:
-    """The session's own `$TMPDIR`. Not in the home, whose path may be long or hold spaces."""
+def scratch(host: Host) -> Scratch:
     shared = _real(host, Path(host.settings.environment.get("TMPDIR") or "/tmp"))
-    return Path(shared, f"lowtide-{os.getuid()}", host.session.spills.folder.name)
+    return Scratch(shared, host.session)
 
 
 def inside(path: str, folder: str) -> bool:

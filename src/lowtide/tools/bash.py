@@ -60,4 +60,5 @@ def setup(host: Host, settings: Settings) -> None:
 
     host.add_tool(Tool("bash", prompt("tool-bash", timeout=settings.timeout_ms), Bash, bash))
     jobs = Jobs(host)
+    host.on("after_tool", sandbox.sweep)
     host.on("close", sandbox.close)

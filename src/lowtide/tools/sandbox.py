@@ -2,21 +2,24 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import msgspec
 
 from lowtide.core.text import one_line
-from lowtide.plugins import Approval, Host, ToolError
-from lowtide.store.files import make_private
+from lowtide.plugins import Approval, Host
 from lowtide.tools import process
-from lowtide.tools.access import Access, Level, inside, temp_folder
+from lowtide.tools.access import Access, Level, inside, scratch
 from lowtide.tools.process import Launch
+from lowtide.tools.scratch import TMP
 from lowtide.tools.seccomp import socket_filter
 
 _OUTSIDE = "commands outside the sandbox"
 _INSTALL = "Install bubblewrap and allow it user namespaces, or use --permission-mode full-access."
+_GIT_RUNS = ("hooks", "config", "config.worktree", "commondir")  # or says where those are
 
 
 class Sandbox:
@@ -24,6 +27,7 @@ class Sandbox:
         self._host, self._network, self._unix_sockets = host, network, unix_sockets
         self._programs: dict[str, str | None] = {}
         self._works = False
+        self._forbidden: Path | None = None
 
     async def launch(self, command: str, *, leave: bool) -> tuple[Launch, bool]:
         """How to run `command`, and whether that is confined. The user is asked if it is not."""
@@ -39,17 +43,24 @@ class Sandbox:
             await host.permissions.require(asked)
         return Launch(self._shell(command), host.workspace, self._environment()), False
 
+    def sweep(self, *_: object) -> None:
+        """Remove a new `.git/commondir`, which would point git at other hooks and settings.
+
+        A mount cannot guard a file that is absent, and git itself never makes this one.
+        """
+        if self._forbidden:
+            with suppress(OSError):
+                self._forbidden.unlink()
+
     def close(self) -> None:
-        with suppress(OSError):  # one that holds files stays, for a resumed session
-            temp_folder(self._host).rmdir()
+        self.sweep()
+        scratch(self._host).tidy()
 
     def _environment(self) -> dict[str, str]:
         """`$TMPDIR` is set in every mode: the model is told of it, and `$TMPDIR/*` is not `/*`."""
-        temp = temp_folder(self._host)
-        found = make_private(temp.parent).lstat()
-        if found.st_uid != os.getuid() or found.st_mode & 0o022 or temp.parent.is_symlink():
-            raise ToolError(f"{temp.parent} is not this user's alone. Remove it, or set TMPDIR.")
-        return self._host.environment | {"TMPDIR": str(make_private(temp))}
+        temp = scratch(self._host)
+        temp.prepare()
+        return self._host.environment | {"TMPDIR": str(temp.tmpdir)}
 
     async def _fault(self) -> str | None:
         if self._works:
@@ -63,12 +74,19 @@ class Sandbox:
     def _confined(self, command: str) -> Launch:
         host, handed = self._host, b""
         environment = self._environment()
-        zones = _zones(Access(host))
+        self.sweep()
+        access = Access(host)
+        zones, pointer = _zones(access), Path(access.workspace, ".git", "commondir")
+        if os.path.realpath(pointer) == str(pointer) and pointer.parent.is_dir():
+            self._forbidden = None if pointer.exists() else pointer
         if sys.platform == "darwin":
             profile = seatbelt(zones, network=self._network, unix_sockets=self._unix_sockets)
             wrapper = [self._find("sandbox-exec") or "", "-p", profile]
         else:
-            wrapper = [self._find("bwrap") or "", *_bubblewrap(zones)]
+            named = "\n".join([command, *environment.values(), *access.zones])
+            shared = TMP in access.zones or access.level(TMP) != "read" or Path(TMP).is_symlink()
+            tmp = [] if shared else scratch(host).mounts(named)
+            wrapper = [self._find("bwrap") or "", *_bubblewrap(zones, tmp)]
             wrapper += ["--share-net"] if self._network else []
             if not self._unix_sockets and (handed := socket_filter()):
                 wrapper += ["--seccomp", process.FD]
@@ -93,9 +111,9 @@ def _zones(access: Access) -> list[tuple[str, Level]]:
     """The map as it stands on disk, with git's hooks and settings guarded; outermost first."""
     zones, git = access.zones, Path(access.workspace, ".git")
     if zones[access.workspace] == "write" and git.exists():
-        guarded = (git / "hooks", git / "config") if git.is_dir() else (git,)
-        if git.is_dir() and not git.is_symlink() and not os.path.lexists(guarded[0]):
-            guarded[0].mkdir()  # only what exists can be guarded
+        if git.is_dir() and not git.is_symlink() and not os.path.lexists(git / "hooks"):
+            (git / "hooks").mkdir()  # only what exists can be guarded
+        guarded = filter(Path.exists, _git_settings(git)) if git.is_dir() else (git,)
         for path in map(os.path.realpath, guarded):
             if access.level(path) == "write":
                 zones[path] = "read"
@@ -107,7 +125,16 @@ def _zones(access: Access) -> list[tuple[str, Level]]:
     return sorted(zone for zone in zones.items() if os.access(zone[0], os.F_OK))
 
 
-def _bubblewrap(zones: list[tuple[str, Level]]) -> list[str]:
+def _git_settings(git: Path) -> Iterator[Path]:
+    """Those of the repository, and of its submodules and linked work trees."""
+    yield from (git / name for name in _GIT_RUNS)
+    for folder, inner, files in chain(os.walk(git / "modules"), os.walk(git / "worktrees")):
+        if "HEAD" in files:
+            yield from (Path(folder, name) for name in _GIT_RUNS)
+            inner[:] = {"modules", "worktrees"}.intersection(inner)
+
+
+def _bubblewrap(zones: list[tuple[str, Level]], tmp: list[str]) -> list[str]:
     # Without --cap-drop, root could simply mount everything writable again.
     words = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
     sealed = []
@@ -122,7 +149,7 @@ def _bubblewrap(zones: list[tuple[str, Level]]) -> list[str]:
         elif Path(path).is_file():
             words += ["--ro-bind", os.devnull, path]
         if path == "/":
-            words += ["--dev", "/dev", "--proc", "/proc"]
+            words += ["--dev", "/dev", "--proc", "/proc", *tmp]
     return [*words, *sealed]
 
 
