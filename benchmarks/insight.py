@@ -12,7 +12,7 @@ def measure(bench: Bench) -> Iterator[Table]:
         "The real command, from launch to exit.",
         ("log", "steps", "MB", "command", *COST),
     )
-    small, long, large = 500, bench.size(2_500, 1_000), bench.size(50_000, 2_000)
+    small, long, large = 500, bench.size(2_500, 1_000), bench.size(90_000, 2_000)
     cases = (
         ("lowtide", small, ("stats", "stats --html", "doctor", "replay", "replay --suggest")),
         ("Claude Code", small, ("stats", "replay")),
