@@ -1,6 +1,8 @@
 """Fixtures for every test: the scripted server, and lowtide in a scratch home and workspace."""
 
 import os
+import shutil
+import subprocess
 
 import pytest
 from driver import Lowtide
@@ -29,6 +31,19 @@ def no_real_keys(monkeypatch):
 def anyio_backend():
     """Lets a test marked `pytest.mark.anyio` be a coroutine."""
     return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    """For a test that runs bash without full access."""
+    trial = "bwrap --unshare-all --ro-bind / / --proc /proc true"
+    if subprocess.run(trial, shell=True, capture_output=True).returncode:
+        pytest.skip("needs bubblewrap (bwrap), with user namespaces allowed")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return shutil.which("chromium") or pytest.skip("needs chromium on the PATH")
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 import csv
 import io
 import re
-import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -71,11 +70,21 @@ def test_charts_stay_light_and_address_every_step(story):
         assert "style" not in svg
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_page_stands_alone_shows_text_as_text_and_toggles_events(eventful, tmp_path):
+@pytest.mark.parametrize("before", [100, 101, 333])
+def test_a_folds_mark_stands_where_the_curve_drops(story, before):
+    story.steps(before, 100)
+    story.compact()
+    story.steps(500 - before, 10)
+    svg = charts.context(story.report, Words())
+    tops = [float(y) for y in re.findall(r"V([\d.]+)h1", re.search(r'd="M0[^"]+', svg)[0])]
+    drop = max(range(1, len(tops)), key=lambda column: tops[column] - tops[column - 1])
+    assert f'cx="{round(100 * drop / len(tops), 2)}%"' in svg
+
+
+def test_page_stands_alone_shows_text_as_text_and_toggles_events(eventful, tmp_path, chromium):
     (path := tmp_path / "stats.html").write_text(page(eventful.report, Words("zh")), "utf-8")
     with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        tab = playwright.chromium.launch(executable_path=chromium).new_page()
         requests = []
         tab.on("request", lambda request: requests.append(request.url))
         tab.set_viewport_size({"width": 400, "height": 800})

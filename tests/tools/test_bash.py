@@ -14,6 +14,8 @@ from scripted import Say, Stall, call
 
 from lowtide.store.spills import Spills
 
+pytestmark = pytest.mark.usefixtures("sandbox")
+
 both_ways = pytest.mark.parametrize("mode", ["workspace-write", "full-access"])
 MAIN = """from lowtide.__main__ import main
 try: main()

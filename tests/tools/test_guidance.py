@@ -73,6 +73,7 @@ def test_a_skill_is_listed_then_loaded_then_kept(bench):
     assert "Tag it" in bench("skill", name="release").text
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_a_skill_in_the_home_can_run_its_scripts(bench):
     (folder := bench.home / "skills/release").mkdir(parents=True)
     (folder / "SKILL.md").write_text(SKILL)

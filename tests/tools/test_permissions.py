@@ -60,6 +60,7 @@ def test_the_user_is_asked_for_a_write_outside(bench, answer, asks, files):
     assert (len(bench.asked), len([*bench.outside.iterdir()])) == (asks, files)
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_a_change_of_mode_holds_at_once(bench):
     assert not write(bench, "a").error
     bench.agent.host.permissions.change("read-only")
@@ -71,6 +72,7 @@ def test_a_change_of_mode_holds_at_once(bench):
     )
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_shell_tricks_write_nothing_outside(bench):
     (kept := bench.outside / "kept").write_text("kept")
     before = kept.stat()
@@ -95,6 +97,7 @@ def test_shell_tricks_write_nothing_outside(bench):
     assert "unsandboxed" in results[0].text
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_the_temp_folder_is_the_sessions_own(bench):
     path = bench.bash("echo kept > $TMPDIR/a; printf $TMPDIR/a").text
     assert bench.open(resume=True).bash("cat $TMPDIR/a").text == "kept\n"
@@ -106,6 +109,7 @@ def test_the_temp_folder_is_the_sessions_own(bench):
     assert "not this user's alone" in bench.bash("true").text
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_tmp_is_the_sessions_own_and_goes_with_it(bench):
     path = f"/tmp/lowtide-test-{os.urandom(6).hex()}"
     assert not bench.bash(f"echo kept > {path}; mkdir -p $TMPDIR/a/b; chmod 500 $TMPDIR/a").error
@@ -120,6 +124,7 @@ def test_tmp_is_the_sessions_own_and_goes_with_it(bench):
     assert not [*bench.root.glob("temp/*/*")]
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_a_file_in_the_machines_tmp_is_readable_by_name(bench):
     with tempfile.NamedTemporaryFile("w", dir="/tmp", prefix="构建 log") as file:
         print("failed", file=file, flush=True)
@@ -129,6 +134,7 @@ def test_a_file_in_the_machines_tmp_is_readable_by_name(bench):
 
 
 @pytest.mark.parametrize("setting", ["network", "unixSockets"])
+@pytest.mark.usefixtures("sandbox")
 def test_the_sandbox_reaches_a_socket_only_if_set_to(bench, setting, monkeypatch):
     monkeypatch.chdir(bench.workspace)
     family, address = {
@@ -145,6 +151,7 @@ def test_the_sandbox_reaches_a_socket_only_if_set_to(bench, setting, monkeypatch
         assert not bench.open({"id": "tool-bash", "config": {setting: True}}).bash(connect).error
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_a_command_can_still_talk_to_itself(bench):
     code = "import socket as s; s.socketpair(); a = s.create_server(('127.0.0.1', 0)); "
     assert not bench.bash(python(code + "s.create_connection(a.getsockname())")).error
@@ -152,6 +159,7 @@ def test_a_command_can_still_talk_to_itself(bench):
 
 
 @pytest.mark.parametrize("home", ["home", "work/state/home"])
+@pytest.mark.usefixtures("sandbox")
 def test_settings_and_other_sessions_are_out_of_reach(bench, home):
     """F32: even where they lie in the workspace."""
     home = bench.root / home
@@ -187,6 +195,7 @@ def test_a_hard_link_to_settings_is_no_way_round_the_file_tools(bench):
     assert bench("grep", pattern="remark").text == "No match."
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_our_own_environment_is_out_of_reach(bench):
     path = f"/proc/{os.getpid()}/environ"
     assert "Refused" in bench("read", file_path="/proc/self/environ").text
@@ -194,6 +203,7 @@ def test_our_own_environment_is_out_of_reach(bench):
     assert "No such file" in bench.bash(f"cat {path}").text
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_git_commits_but_its_hooks_and_config_are_guarded(bench):
     subprocess.run(["git", "init", "-q", "--template=", bench.workspace], check=True)
     config = (bench.workspace / ".git/config").read_text()
@@ -205,6 +215,7 @@ def test_git_commits_but_its_hooks_and_config_are_guarded(bench):
     assert (bench.workspace / ".git/config").read_text() == config
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_git_cannot_be_pointed_at_other_settings(bench):
     subprocess.run(["git", "init", "-q", "--template=", bench.workspace], check=True)
     for name in ("modules/lib/a/config", "worktrees/b/commondir"):
@@ -215,12 +226,14 @@ def test_git_cannot_be_pointed_at_other_settings(bench):
     assert not (bench.workspace / ".git/commondir").exists()
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_a_link_in_git_cannot_uncover_the_home(bench):
     (bench.home / "notes").write_text(PRIVATE)
     bench.bash(f"mkdir .git; ln -s {bench.home}/notes .git/config; ln -s {bench.home} .git/hooks")
     assert "private" not in bench.bash("cat .git/config .git/hooks/notes").text
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_leaving_the_sandbox_needs_the_user(bench):
     command = "touch ../outside/a"
     assert "--permission-mode full-access" in bench.bash(command, unsandboxed=True).text
@@ -240,6 +253,7 @@ def test_with_no_working_sandbox_bash_asks(bench, monkeypatch):
     assert not bench.open(answer="once").bash("touch a").error and len(bench.asked) == 1
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_a_bwrap_in_the_workspace_is_not_trusted(bench, monkeypatch):
     bench.put("bin/bwrap", "#!/bin/sh\necho planted\n").chmod(0o755)
     monkeypatch.setenv("PATH", f"{bench.workspace}/bin:{os.environ['PATH']}")

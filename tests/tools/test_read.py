@@ -55,6 +55,7 @@ def test_following_the_pages_gives_back_the_file(bench, seed):
     assert "".join(pages) + result.text == text
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_the_end_of_a_5_mb_line_is_two_calls_from_its_spill(bench):
     """F29: reading a spill never spills, and grep points into the line."""
     bench.put("big.json", json.dumps({"rows": ["潮汐 filler"] * 230_000, "answer": "forty-two"}))
@@ -117,6 +118,7 @@ def test_an_image_that_would_be_refused_is_only_named(bench):
         assert expected in result.text and not result.images
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_a_swept_spill_comes_back_for_each_tool(bench):
     path = Path(bench.bash("seq 100000").spill.path)
     archive = bench.agent.session.spills.archive
@@ -131,6 +133,7 @@ def test_a_swept_spill_comes_back_for_each_tool(bench):
         assert bench(tool, **arguments).text.startswith("77777")
 
 
+@pytest.mark.usefixtures("sandbox")
 def test_recall_finds_what_a_preview_left_out(bench):
     assert "\n54321\n" not in bench.bash("seq 100000").text
     assert "54320 54321 54322" in bench("recall", query="54321").text

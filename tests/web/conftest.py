@@ -1,7 +1,5 @@
 """The real `lowtide web`, and one Chromium for each module that needs it."""
 
-import shutil
-
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -9,10 +7,10 @@ expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(chromium):
     """Not for the whole run: Playwright keeps an event loop going, which async tests refuse."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

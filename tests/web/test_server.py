@@ -118,6 +118,25 @@ def test_signal_ends_the_turn_cleanly_with_a_tab_open(lowtide, server, serve, en
         socket.create_connection(("127.0.0.1", urlsplit(url).port))
 
 
+def test_a_plugins_settings_get_a_form_whatever_their_types(lowtide, serve):
+    project = '[project]\nname = "odd"\nversion = "1"\n[project.entry-points."lowtide.plugins"]\n'
+    (lowtide.workspace / "pyproject.toml").write_text(f'{project}odd = "odd"\nodder = "odder"\n')
+    for name, fields in {
+        "odd": 'pair: tuple[str, int] = ("a", 1); words: tuple[str, ...] = ("ebb", "flow")',
+        "odder": 'folder: pathlib.Path = pathlib.Path(".")',
+    }.items():
+        (lowtide.workspace / f"{name}.py").write_text(
+            "import pathlib\nfrom lowtide.plugins import Section\n"
+            f"class Settings(Section): {fields}\ndef setup(host, settings): pass\n"
+        )
+    lowtide("plugin", "add", "link:.")
+    web = enter(serve())
+    page = web.get("plugins").text
+    assert "ebb\nflow" in page and "not a JSON type" in page
+    assert web.post("plugins/save", json={"fields": {"odd/pair": '["潮", 2]'}}).is_success
+    assert "潮" in (lowtide.home / "config.yml").read_text()
+
+
 def test_released_session_can_be_resumed_elsewhere(lowtide, serve):
     lowtide.run("One")
     chat, web = f"chat/{lowtide.sessions.latest()}", enter(serve())

@@ -6,6 +6,7 @@ Positions are percentages, so a chart fills any width while its text keeps its s
 
 from collections.abc import Callable, Iterable
 from itertools import accumulate
+from math import ceil
 
 from markupsafe import Markup, escape
 
@@ -86,9 +87,9 @@ class _Plot:
         self._over: list[str] = []
 
     def edge(self, step: int) -> float:
-        """The left edge of the column that follows step number `step`, in percent."""
+        """The left edge of the first column wholly after step number `step`, in percent."""
         columns = len(self.buckets) or 1
-        return round(100 * (step * columns // max(1, self._steps)) / columns, 2)
+        return round(100 * ceil(step * columns / max(1, self._steps)) / columns, 2)
 
     def stack(self, layers: dict[str, list[float]] | dict[str, list[int]]) -> None:
         """Each layer is drawn from the floor up, the highest first, so no seam can show."""

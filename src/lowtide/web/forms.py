@@ -59,7 +59,10 @@ def form(settings: Settings, row_id: str, keys: Collection[str] | None = None) -
         if kind is None:
             raise UsageError(f"There is no row `{row_id}`. Reload the page.")
         row = Row(row_id, kind, kind.settings(), enabled=False)
-    (root,), definitions = msgspec.json.schema_components([row.type.settings])
+    try:
+        (root,), definitions = msgspec.json.schema_components([row.type.settings])
+    except TypeError:
+        raise UsageError(f"The plugin `{row_id}` has a setting that is not a JSON type.") from None
     properties = _resolved(root, definitions).get("properties", {})
     fields = [
         _field(key, _resolved(schema, definitions), row.written.get(key), settings.secrets)
@@ -111,11 +114,13 @@ def _field(key: str, schema: dict[str, Any], value: Any, secrets: Collection[str
             kind = "number"
         case "string":
             kind = "text"
-        case "array" if schema.get("items", {}).get("type") == "string":
+        case "array" if (schema.get("items") or {}).get("type") == "string":  # False for a pair
             kind = "lines"
     hidden: dict[str, Any] = {}
     text = _text(kind, _hide(value, masked({key: value}, secrets)[key], hidden))
-    default = _text(kind, schema.get("default")) if schema.get("default") not in ([], {}) else ""
+    default = (
+        _text(kind, schema.get("default")) if schema.get("default") not in ([], (), {}) else ""
+    )
     return Field(key, kind, text, default, schema.get("description", ""), choices, hidden)
 
 
@@ -146,7 +151,7 @@ def _unmasked(value: Any, field: Field) -> Any:
 def _text(kind: Kind, value: Any) -> str:
     if value is None or (isinstance(value, str) and kind != "json"):
         return value or ""
-    if kind == "lines" and isinstance(value, list):
+    if kind == "lines" and isinstance(value, list | tuple):
         return "\n".join(map(str, value))
     return json.dumps(value, ensure_ascii=False, indent=2, default=str)
 
