@@ -1,5 +1,7 @@
 """Instruction files, skills and the task list."""
 
+import pytest
+
 SKILL = "---\nname: release\ndescription: >\n  Use when: a\n  cut.\n---\nTag it, then push.\n"
 
 
