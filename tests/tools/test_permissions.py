@@ -125,6 +125,20 @@ def test_tmp_is_the_sessions_own_and_goes_with_it(bench):
 
 
 @pytest.mark.usefixtures("sandbox")
+def test_a_home_named_by_a_link_in_tmp_shows_its_spills_alone(bench):
+    (bench.home / "config.yml").write_text(PRIVATE)
+    (link := Path(f"/tmp/lowtide-test-{os.urandom(6).hex()}")).symlink_to(bench.home)
+    try:
+        spill = Path(bench.open(home=link).bash("seq 100000").spill.path)
+        assert bench.bash(f"tail -1 {link}/spill/*/{spill.name}").text == "100000\n"
+        assert bench.bash(f"cat {link}/config.yml").error
+        bench.close()
+        assert not [*bench.root.glob("temp/*/*")]
+    finally:
+        link.unlink()
+
+
+@pytest.mark.usefixtures("sandbox")
 def test_a_file_in_the_machines_tmp_is_readable_by_name(bench):
     with tempfile.NamedTemporaryFile("w", dir="/tmp", prefix="构建 log") as file:
         print("failed", file=file, flush=True)

@@ -36,6 +36,10 @@ class Scratch:
     def tidy(self) -> None:
         """A folder that holds files stays, for a resumed session."""
         points = [path for path in self.tmp.glob("*") if os.path.lexists(Path(TMP, path.name))]
+        for point in points:  # what `mounts` left
+            with suppress(OSError):
+                if point.is_symlink() or (point.is_file() and not point.stat().st_size):
+                    point.unlink()
         for folder in (*points, self.tmp, self.tmpdir):
             with suppress(OSError):
                 folder.rmdir()
@@ -54,12 +58,19 @@ class Scratch:
         Mounting every entry would take seconds on a well-used machine.
         """
         named = {name for ends in _ENDS for name in re.findall(f"/tmp/([^/{ends}]+)", text)}
+        named.update(path.name for path in self.tmp.iterdir())
+        for name in [*named]:
+            with suppress(OSError):  # a link is copied: mounting its target could lead past a zone
+                if (link := Path(TMP, name)).is_symlink():
+                    target = os.path.realpath(link)
+                    named.update(re.findall("^/tmp/([^/]+)", target))
+                    (self.tmp / name).symlink_to(target)
         words = ["--bind", str(self.tmp), TMP]
-        for name in sorted({*named, *(path.name for path in self.tmp.iterdir())} - {".", ".."}):
+        for name in sorted(named - {".", ".."}):
             real, point = Path(TMP, name), self.tmp / name
             with suppress(OSError):
                 if real.is_symlink() or not (real.is_dir() or real.is_file()):
-                    continue  # a link could lead past a zone
+                    continue
                 if point.is_symlink() or (point.exists() and point.is_dir() != real.is_dir()):
                     point.rename(f"{point}~{os.urandom(2).hex()}")
                 words += ["--ro-bind-try", str(real), str(real)]
