@@ -185,10 +185,16 @@ def test_claudes_one_hour_cache_costs_twice_the_input_to_write(load, ttl, write)
     assert settings.find().model.config.prices.cache_write == write
 
 
-def test_plugin_that_a_later_layer_turns_off_is_never_imported(load, tmp_path):
+def test_plugin_is_imported_only_if_on_and_named_if_broken(load, tmp_path):
     (folder := tmp_path / "plugins" / "loud").mkdir(parents=True)
     record = {"target": "loud_plugin", "version": "1", "source": "", "linked": str(folder)}
     (folder / "plugin.json").write_text(json.dumps(record))
     (folder / "loud_plugin.py").write_text("raise RuntimeError('imported')")
     assert not load("- {id: loud}", "- {id: loud, disabled: true}").warnings
     assert "imported" in load("- {id: loud}").warnings[0]
+    (folder / "loud_plugin.py").write_text(
+        "import pathlib, msgspec\n"
+        "class Settings(msgspec.Struct):\n    where: pathlib.Path = pathlib.Path()\n"
+        "def setup(host, settings): ...\n"
+    )
+    assert "Path" in load("- {id: loud}").warnings[0]

@@ -211,6 +211,7 @@ class Settings:
         for row in [row for row in self.rows.values() if row.enabled and row.type is UNLOADED]:
             try:
                 row.type = row_type(row.id, self.home) or UNLOADED
+                msgspec.json.schema(row.type.settings)  # refuses types that a file cannot hold
             except Exception as error:  # a plugin is other people's code, and may raise anything
                 self.warnings.append(f"The plugin `{row.id}` is broken and was left out: {error!r}")
                 del self.rows[row.id]
