@@ -132,7 +132,7 @@ def test_a_plugins_settings_get_a_form_whatever_their_types(lowtide, serve):
     lowtide("plugin", "add", "link:.")
     web = enter(serve())
     page = web.get("plugins").text
-    assert "ebb\nflow" in page and "not a JSON type" in page
+    assert "ebb\nflow" in page and "`odder` is broken" in page
     assert web.post("plugins/save", json={"fields": {"odd/pair": '["潮", 2]'}}).is_success
     assert "潮" in (lowtide.home / "config.yml").read_text()
 

@@ -59,10 +59,7 @@ def form(settings: Settings, row_id: str, keys: Collection[str] | None = None) -
         if kind is None:
             raise UsageError(f"There is no row `{row_id}`. Reload the page.")
         row = Row(row_id, kind, kind.settings(), enabled=False)
-    try:
-        (root,), definitions = msgspec.json.schema_components([row.type.settings])
-    except TypeError:
-        raise UsageError(f"The plugin `{row_id}` has a setting that is not a JSON type.") from None
+    (root,), definitions = msgspec.json.schema_components([row.type.settings])
     properties = _resolved(root, definitions).get("properties", {})
     fields = [
         _field(key, _resolved(schema, definitions), row.written.get(key), settings.secrets)
