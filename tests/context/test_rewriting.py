@@ -120,7 +120,7 @@ async def test_spill_path_survives_pruning(lowtide, server):
     assert PRUNED in first and first.endswith(heard(agent, Result)[0].spill.path)
 
 
-@pytest.mark.parametrize("limit", [300, 2_000, 12_500])
+@pytest.mark.parametrize("limit", [190, 2_000, 12_500])
 async def test_preview_stays_within_its_limit_and_the_file_is_whole(lowtide, server, limit):
     lowtide.configure({"spill-policy": {"maxInlineTokens": limit}}, window=1_000_000)
     server.script(bash("seq 200000"))

@@ -9,6 +9,7 @@ from typing import Literal
 
 import pytest
 from scripted import Fail, Say, Stall, call
+from work import reads
 
 import lowtide as api
 from lowtide.core.events import Result
@@ -86,3 +87,14 @@ def test_a_missing_extra_says_how_to_get_it(lowtide):
     done = subprocess.run([sys.executable, "-c", code, "acp"], capture_output=True, text=True)
     assert done.returncode == 2 and "acp" in done.stderr.partition("lowtide[")[2]
     assert "] @ file://" in done.stderr
+
+
+@pytest.mark.anyio
+async def test_clear_session_runs_micro_compaction_by_hand(lowtide, server):
+    lowtide.configure({"compaction-micro": {"clearableTools": ["read"], "auto": False}})
+    server.script(*reads(lowtide, 5))
+    async with api.Agent(workspace=lowtide.workspace) as agent:
+        await agent.run("Read.")
+        assert agent.clear_session() > 1_500
+        await agent.run("Go on.")
+    assert server.steps[-1].text.count("result cleared") == 2

@@ -41,6 +41,7 @@ def test_missing_session_is_wrong_usage(lowtide, option):
 
 def test_misspelt_command_is_not_sent_as_a_prompt(lowtide, server):
     assert "Did you mean `stats`" in lowtide("stast", status=2).stderr
+    assert "after the command" in lowtide("--model", "scripted", "stats", status=2).stderr
     assert not server.requests
 
 

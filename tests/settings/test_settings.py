@@ -110,6 +110,13 @@ def test_providers_key_is_not_sent_to_a_gateway(load):
     assert load(listed, DEEPSEEK_API_KEY="k").model().config.api_key is None
 
 
+def test_unknown_model_with_no_address_can_be_priced_but_not_called(load):
+    settings = load("models: [{id: what-if, config: {contextWindow: 9000}}]", DEEPSEEK_API_KEY="k")
+    assert settings.find().model.config.api_key is None
+    with pytest.raises(UsageError, match="Give it a baseURL"):
+        settings.model()
+
+
 def row(config, name="compaction-basic"):
     return f"- id: {name}\n  config: {config}\n"
 
@@ -135,7 +142,6 @@ def row(config, name="compaction-basic"):
         ("models: [{id: a, provider: antropic}]", "Did you mean `anthropic`"),
         ("models: [{id: a, config: {baseUrl: x}}]", "Did you mean `baseURL`"),
         ("models: [{id: a, config: {baseURL: 'localhost:80'}}]", "not a URL"),
-        ("models: [{id: my-llama}]", "Give it a baseURL"),
         ("apiKey: sk-secret: [", "Mend the YAML"),
         ("- &loop [*loop]", "alias that repeats"),
         ("# 注释".encode("gbk"), "UTF-8"),

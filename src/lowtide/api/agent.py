@@ -117,6 +117,11 @@ class Agent:
     async def interrupt(self) -> None:
         await self._agent.interrupt()
 
+    def clear_session(self) -> int:
+        """Run micro-compaction now, and return the tokens freed."""
+        self._agent.require_idle("clear_session")
+        return self._agent.engine.clear_session()
+
     @property
     def _agent(self) -> inner.Agent:
         if self._open is None:

@@ -124,6 +124,10 @@ class Context:
             return False
         return True
 
+    def clear_session(self) -> int:
+        """Run micro-compaction now, and return the tokens that the next `fit` is spared."""
+        return self._engine.clear_session()
+
     def recall(self, arguments: str | Mapping[str, Any]) -> str:
         """The result of a call of the `recall` tool, given its arguments as JSON or as a dict."""
         try:

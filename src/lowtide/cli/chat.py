@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from lowtide.agent.options import Options
+from lowtide.cli.main import COMMANDS
 from lowtide.cli.options import agent_options
 from lowtide.cli.running import until_signalled
 from lowtide.config.catalog import DEFAULT_MODELS, KNOWN
@@ -39,6 +40,8 @@ def command(prompt: str | None, **given: Any) -> None:
 
     If stdin or stdout is not a terminal, each line of stdin is a prompt or a /command.
     """
+    if prompt in COMMANDS:
+        raise UsageError(f"Options go after the command: lowtide {prompt} [OPTIONS].")
     options = Options(**given)
     try:
         sys.exit(until_signalled(_converse(options, prompt), on_interrupt=False))

@@ -10,7 +10,7 @@ import click
 from lowtide.core.errors import LowtideError
 from lowtide.core.text import inert
 
-_COMMANDS = (
+COMMANDS = (
     *("chat", "run", "demo", "web", "stats", "doctor", "replay"),
     *("sessions", "config", "plugin", "acp", "completion"),
 )
@@ -19,17 +19,17 @@ INTERRUPTED = 130
 
 class _Root(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
+        if cmd_name not in COMMANDS:
             return None
         command: click.Command = import_module(f"lowtide.cli.{cmd_name}").command
         command.name = cmd_name
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        named = args and args[0] in (*_COMMANDS, "-h", "--help", "--version")
+        named = args and args[0] in (*COMMANDS, "-h", "--help", "--version")
         if not named and not ctx.resilient_parsing:
             _refuse_misspelling(args)
             args = ["chat", *args]
@@ -63,7 +63,7 @@ def _refuse_misspelling(args: list[str]) -> None:
     if args and " " not in args[0]:
         from difflib import get_close_matches
 
-        if close := get_close_matches(args[0], _COMMANDS, n=1, cutoff=0.75):
+        if close := get_close_matches(args[0], COMMANDS, n=1, cutoff=0.75):
             raise click.UsageError(
                 f"There is no command `{args[0]}`. Did you mean `{close[0]}`? "
                 "For a prompt, write `lowtide chat PROMPT`."

@@ -42,17 +42,14 @@ def resolve(entry: document.ModelEntry, where: str, environment: Mapping[str, st
         an_hour = facts.provider == "anthropic" and (stated.cache_ttl_seconds or 0) >= HOUR
         if an_hour and config.prices and not stated.prices:
             config = structs.replace(config, prices=hour_long(config.prices))
-    elif (
-        provider == "openai-compatible"
-        and not stated.base_url
-        and not unset
-        and "deepseek" not in name
-    ):
-        raise UsageError(f"{where}: `{name}` is not a known model. Give it a baseURL.")
+    elif provider == "openai-compatible" and "deepseek" not in name:
+        url = ""  # a replay can still price it
     base_url = (stated.base_url or url).rstrip("/")
     host = _host(base_url, where) if base_url else None
     source = next(iter(document.variables_in(written.get("apiKey"))), f"apiKey in {where}")
     problem = None
+    if not base_url and provider in PROVIDER_DEFAULTS:
+        problem = f"{where}: `{name}` is not a known model. Give it a baseURL."
     # A provider's own key goes to that provider alone, never to a gateway that lists none.
     if "apiKey" not in written and host and host == urlsplit(url).hostname:
         source, config = variable, structs.replace(config, api_key=environment.get(variable))

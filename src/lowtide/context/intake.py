@@ -57,7 +57,7 @@ class Intake:
     def share(self, sizes: Sequence[int]) -> int:
         """The limit for each of the results that are ready, given their sizes."""
         available = self._left - self._set_aside * (self._waiting - len(sizes))
-        return max(_SMALLEST_PREVIEW, min(self.limit, level(sizes, available)))
+        return min(self.limit, max(_SMALLEST_PREVIEW, level(sizes, available)))
 
     def result(self, call: Call, output: Output, limit: int, size: int | None = None) -> Result:
         """Log the result of `call`. `size` is `output.tokens()`, if that is known already."""

@@ -19,7 +19,7 @@ class SpillPolicy(Section):
     """Stores a large tool result whole, and shows the model its head, its tail and the path."""
 
     max_inline_tokens: Annotated[
-        Annotated[int, Meta(ge=200)] | None,
+        Positive | None,
         Meta(description="The largest result shown whole. Default: 12,500, less on small windows."),
     ] = None
 
