@@ -3,8 +3,8 @@
 import asyncio
 import sys
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -99,20 +99,17 @@ class Agent:
             outcome = await self.drain(queued := session.append(Queued(text)).seq)
             left_behind = session is not self.session and queued in session.view.queue
             return await self.submit(text) if left_behind else outcome
-        return await self._in_order(lambda: self._turn(text, None))
+        async with self._in_order():
+            return await self._interruptible(self._turn(text, None))
 
     async def drain(self, through: int | None = None) -> Outcome:
         """Run the queued prompts, such as those that a crash left, up to the one numbered so."""
         outcome, session = Outcome("", "interrupted"), self.session
-        self._submitted += 1
-        try:
-            async with self._lock:
-                for seq, text in tuple(session.view.queue.items()):
-                    waiting = seq in session.view.queue and session is self.session
-                    if waiting and (through is None or seq <= through) and not self._closed:
-                        outcome = await self._interruptible(self._turn(text, seq))
-        finally:
-            self._submitted -= 1
+        async with self._in_order():
+            for seq, text in tuple(session.view.queue.items()):
+                waiting = seq in session.view.queue and session is self.session
+                if waiting and (through is None or seq <= through) and not self._closed:
+                    outcome = await self._interruptible(self._turn(text, seq))
         return outcome
 
     def withdraw(self) -> list[str]:
@@ -167,13 +164,15 @@ class Agent:
         if not command.idle:
             return await run()
         self.require_idle(f"/{command.name}")
-        return await self._in_order(run)
+        async with self._in_order():
+            return await self._interruptible(run())
 
-    async def _in_order(self, work: Callable[[], Awaitable[Outcome]]) -> Outcome:
+    @asynccontextmanager
+    async def _in_order(self) -> AsyncIterator[None]:
         self._submitted += 1
         try:
             async with self._lock:
-                return await self._interruptible(work())
+                yield
         finally:
             self._submitted -= 1
 

@@ -29,7 +29,7 @@ def find(commands: dict[str, Command], text: str) -> tuple[Command, str] | None:
 
 def register(agent: "Agent", host: Host) -> None:
     async def show_help(_: str) -> str:
-        calls = {f"/{c.name} {c.usage}".rstrip(): c.help for c in host.commands.values()}
+        calls = {c.synopsis: c.help for c in host.commands.values()}
         width = max(map(len, calls))
         return "\n".join(f"{call:<{width}}  {text}" for call, text in calls.items())
 

@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from lowtide.cli import stats
-from lowtide.cli.options import json_option, settings_options
+from lowtide.cli.options import json_option, own_sessions, settings_options
 from lowtide.cli.output import show, show_json
 from lowtide.core.errors import LowtideError
 from lowtide.core.text import clean, inert
@@ -39,7 +39,7 @@ def command(
     With no argument, it reads the latest sessions of lowtide, DSH, Claude Code, Codex and pi
     from their usual folders. It changes nothing.
     """
-    wanted, own, width = source or session, stats.own_sessions(), stats.width()
+    wanted, own, width = source or session, own_sessions(), stats.width()
     paths = [sources.locate(wanted, own)] if wanted else sources.recent(own, limit)
     examined, findings, unread = [], [], []
     for path in paths:

@@ -1,11 +1,19 @@
-"""Options that several commands share."""
+"""What several commands share: options, and the sessions that they name."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from lowtide.config.settings import default_home
+from lowtide.store.sessions import Sessions
+
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+def own_sessions() -> Sessions:
+    return Sessions(default_home(), Path.cwd().resolve())
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:

@@ -7,9 +7,8 @@ from pathlib import Path
 import click
 import msgspec
 
-from lowtide.cli.options import json_option
+from lowtide.cli.options import json_option, own_sessions
 from lowtide.cli.output import show, show_json
-from lowtide.config.settings import default_home
 from lowtide.context import recall
 from lowtide.core.errors import UsageError
 from lowtide.store import export, log
@@ -29,7 +28,7 @@ def command() -> None:
 @json_option
 def list_sessions(limit: int, as_json: bool) -> None:
     """List sessions, newest first, with the disk space that each takes."""
-    sessions = _sessions()
+    sessions = own_sessions()
     rows = [(s, sessions.disk_use(s.id)) for s in islice(sessions.listings(), limit or None)]
     if as_json:
         show_json([msgspec.to_builtins(listing) | {"bytes": size} for listing, size in rows])
@@ -48,7 +47,7 @@ def list_sessions(limit: int, as_json: bool) -> None:
 @click.option("--id", "seq", type=int, metavar="N", help="Print the original of one event.")
 def show_session(session: str | None, query: str | None, seq: int | None) -> None:
     """Print a session, search it, or fetch one original. Default: the latest."""
-    sessions = _sessions()
+    sessions = own_sessions()
     journal = sessions.open(_chosen(sessions, session), writable=False)
     if query is not None:
         show(recall.recall(journal, recall.Recall(query, seq), _PAGE))
@@ -68,7 +67,7 @@ def show_session(session: str | None, query: str | None, seq: int | None) -> Non
 @click.option("--json", "as_json", is_flag=True, help="The log's own lines, not Markdown.")
 def export_session(session: str | None, output: Path | None, as_json: bool) -> None:
     """Write a session as Markdown."""
-    sessions = _sessions()
+    sessions = own_sessions()
     events = log.read(sessions.log_of(_chosen(sessions, session)))
     lines = (msgspec.json.encode(event).decode() + "\n" for event in events)
     parts = lines if as_json else export.markdown(events)
@@ -84,7 +83,7 @@ def export_session(session: str | None, output: Path | None, as_json: bool) -> N
 @click.option("--before", type=click.IntRange(2), metavar="N", help="Copy only up to event N.")
 def fork(session: str | None, before: int | None) -> None:
     """Copy a session, and print the copy's id."""
-    sessions = _sessions()
+    sessions = own_sessions()
     show(sessions.fork(_chosen(sessions, session), before))
 
 
@@ -92,13 +91,9 @@ def fork(session: str | None, before: int | None) -> None:
 @click.argument("session", nargs=-1, required=True)
 def rm(session: tuple[str, ...]) -> None:
     """Delete sessions with all that they stored."""
-    sessions = _sessions()
+    sessions = own_sessions()
     for session_id in dict.fromkeys(map(sessions.resolve, session)):
         show(f"Deleted {sessions.delete(session_id)}.")
-
-
-def _sessions() -> Sessions:
-    return Sessions(default_home(), Path.cwd().resolve())
 
 
 def _chosen(sessions: Sessions, wanted: str | None) -> str:

@@ -10,10 +10,10 @@ from pathlib import Path
 import click
 import msgspec
 
-from lowtide.cli.options import json_option, settings_options
+from lowtide.cli.options import json_option, own_sessions, settings_options
 from lowtide.cli.output import show
 from lowtide.config.extras import has_extra, missing_extra
-from lowtide.config.settings import Settings, default_home
+from lowtide.config.settings import Settings
 from lowtide.core.errors import UsageError
 from lowtide.core.text import clean, inert
 from lowtide.insight import sources, terminal
@@ -22,7 +22,6 @@ from lowtide.insight.importers import DAMAGED, Log
 from lowtide.insight.pricing import route_of
 from lowtide.insight.words import LANGUAGES, Words, user_language
 from lowtide.store import export
-from lowtide.store.sessions import Sessions
 
 _WORTH_A_BAR = 20_000_000  # bytes
 
@@ -93,10 +92,6 @@ def command(
         export.save(output, [text, "\n"])
     else:
         show(text)
-
-
-def own_sessions() -> Sessions:
-    return Sessions(default_home(), Path.cwd().resolve())
 
 
 def open_log(

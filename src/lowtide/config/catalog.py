@@ -1,11 +1,9 @@
-"""Models that need only a key. Settings override every figure here."""
+"""Models that need only a key, as of 2027-01-02. Settings override every figure here."""
 
 from msgspec import Struct, structs
 
 from lowtide.config.model import ModelConfig
 from lowtide.core.prices import Prices, PriceStep
-
-AS_OF = "2027-01-02"
 
 # Provider -> its default base URL, and the variable that holds the key for that URL.
 PROVIDER_DEFAULTS: dict[str, tuple[str, str]] = {

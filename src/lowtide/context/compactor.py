@@ -1,6 +1,7 @@
 """Carrying out a fold: draft, summary, checks, and one commit."""
 
 from collections.abc import Awaitable, Callable
+from itertools import takewhile
 
 from lowtide.context.budget import Budget
 from lowtide.context.checkpoint import Draft, cut_for
@@ -111,9 +112,9 @@ class Compactor:
     def undo(self, budget: Budget) -> Undo:
         """Put back what the current checkpoint replaced, as the log has it."""
         view, checkpoint = self._view, self._view.checkpoint
-        if checkpoint is None or not checkpoint.replaces:
+        if checkpoint is None:
             raise NotFolded("There is no compaction to undo.")
-        before = View.of(event for event in self._journal.events() if event.seq < checkpoint.seq)
+        before = View.of(takewhile(lambda e: e.seq < checkpoint.seq, self._journal.events()))
         span = before.items[: checkpoint.replaces]
         count = view.scaled(view.size - checkpoint.tokens + sum(item.tokens for item in span))
         if count > budget.limit:

@@ -134,10 +134,9 @@ class Engine:
             await relief.by_force(pressure, budget.limit, budget)
         if relief.automatic and budget.room(min(view.count, view.size)) < 64:
             raise self._full("Nothing more can be folded, and the request still does not fit")
-        session = view.header.id if view.header else ""
         max_tokens, self._sent = budget.output_for(view.count), view.seq
         return Request(
-            view.envelope, tuple(view.items), max_tokens, "step", session, view.rewritten
+            view.envelope, tuple(view.items), max_tokens, "step", view.session, view.rewritten
         )
 
     def record(self, reply: Reply) -> Reply:

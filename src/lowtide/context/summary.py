@@ -154,8 +154,9 @@ class Ladder:
         self, envelope: Envelope, items: list[Item], max_tokens: int, *, terse: bool = False
     ) -> Request:
         view = self._view
-        session = view.header.id if view.header else ""
-        return Request(envelope, items, max_tokens, "compaction", session, view.rewritten, terse)
+        return Request(
+            envelope, items, max_tokens, "compaction", view.session, view.rewritten, terse
+        )
 
     def _instruction(self, most: int) -> str:
         return prompt(

@@ -140,6 +140,10 @@ class View(Struct):
                 self.in_turn = False
 
     @property
+    def session(self) -> str:
+        return self.header.id if self.header else ""
+
+    @property
     def count(self) -> int:
         """The size of the next request, in the provider's tokens."""
         return self.meter.count(self.size)

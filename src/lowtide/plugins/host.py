@@ -43,6 +43,10 @@ class Command(Struct, frozen=True):
     usage: str = ""
     idle: bool = False
 
+    @property
+    def synopsis(self) -> str:
+        return f"/{self.name} {self.usage}".rstrip()
+
 
 class Host:
     def __init__(

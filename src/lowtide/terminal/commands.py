@@ -68,7 +68,7 @@ def extend(chat: "Chat", host: Host) -> None:
         return await asyncio.to_thread(stats_text, host.session.events(), chat.screen.width())
 
     async def show_help(_run: Run, _: str) -> str:
-        calls = {f"/{c.name} {c.usage}".rstrip(): c.help for c in host.commands.values()}
+        calls = {c.synopsis: c.help for c in host.commands.values()}
         return "\n\n".join(_table(part, chat.screen.width()) for part in (calls, keys.HELP))
 
     async def leave(_: str) -> str:
