@@ -39,7 +39,8 @@ Fault = Literal[
     "rate_limit",
     "quota",
     "auth",
-    "bad_request",
+    "invalid",  # refused for a stated reason that a smaller request would not remove
+    "bad_request",  # refused in words that we do not know, so perhaps for its size
     "server",
     "network",
     "stalled",

@@ -20,6 +20,7 @@ class Usage(Struct, omit_defaults=True, frozen=True):
     cache_read: Count | None = None
     cache_write: Count | None = None
     reasoning: Count | None = None
+    billed: Price | None = None  # USD, if the server says and we have no better prices
 
 
 class PriceStep(Section):
@@ -59,3 +60,12 @@ class Prices(Section, omit_defaults=True):
         on_input, on_output = self.factors(usage.input)
         prompt = read * self.hit + written * self.miss + plain * self.input
         return (prompt * on_input + usage.output * self.output * on_output) / 1e6
+
+
+def cost_of(usage: Usage | None, prices: Prices | None) -> float | None:
+    """What a request that was really sent cost, or None if nothing tells."""
+    if usage is None:
+        return None
+    if usage.billed is not None:
+        return usage.billed
+    return prices.cost(usage) if prices else None

@@ -15,12 +15,14 @@ class Request(Struct, frozen=True):
     envelope: Envelope
     items: Sequence[Item]
     max_tokens: int
-    purpose: Literal["step", "compaction"] = "step"
+    purpose: Literal["step", "compaction", "keep-warm"] = "step"
     session: str = ""
     # The number of the latest rewrite. A signature on older thinking no longer matches history.
     rewritten: int = 0
-    # Think as little as the model allows. This may forfeit the cache.
+    # Think as little as the model allows. This forfeits the cache, so it writes no entry either.
     terse: bool = False
+    # False if no later request will begin with this one: then no cache entry is paid for.
+    cache: bool = True
 
 
 class Provider(Protocol):
