@@ -14,7 +14,7 @@ from lowtide.config.settings import Settings
 from lowtide.core.errors import UsageError
 from lowtide.core.events import Call, Reply, Result
 from lowtide.plugins import Section
-from lowtide.web import forms, render, transcript
+from lowtide.web import forms, prose, render, transcript
 
 COMMENTED = """\
 # 顶部
@@ -128,3 +128,18 @@ def test_both_languages_use_the_same_figures():
     for key, pair in render.entries().items():
         english, chinese = ({part[1:3] for part in Formatter().parse(t) if part[1]} for t in pair)
         assert english == chinese, key
+
+
+@pytest.mark.parametrize(
+    ("written", "drawn"),
+    [
+        ("测试**全部通过。**请查看", "测试<strong>全部通过。</strong>请查看"),
+        ("他说**“好”**了，见*（注）*一", "他说<strong>“好”</strong>了，见<em>（注）</em>一"),
+        ("运行**`pytest`**即可", "运行<strong><code>pytest</code></strong>即可"),
+        ("**注意：**API 已变", "<strong>注意：</strong>API 已变"),
+        ("长 * 宽 * 高，变量_甲_乙", "长 * 宽 * 高，变量_甲_乙"),
+        ("a**b.**c", "a**b.**c"),
+    ],
+)
+def test_emphasis_works_beside_chinese_punctuation(written, drawn):
+    assert prose.markdown(written) == f"<p>{drawn}</p>\n"

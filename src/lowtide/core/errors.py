@@ -6,9 +6,17 @@ from lowtide.core.prices import Usage
 
 
 class LowtideError(Exception):
-    """A failure that is shown as its message, with no traceback."""
+    """A failure that is shown as its message, with no traceback.
+
+    `code` names its cause and `values` hold its particulars, for an interface that words it in
+    another language.
+    """
 
     exit_code = 1
+
+    def __init__(self, message: str = "", /, code: str = "", **values: object) -> None:
+        super().__init__(message)
+        self.code, self.values = code, values
 
 
 class UsageError(LowtideError):
@@ -66,7 +74,7 @@ class ModelError(LowtideError):
         prompt_tokens: int | None = None,
         usage: Usage | None = None,
     ) -> None:
-        super().__init__(message)
+        super().__init__(message, code=fault)
         self.fault: Fault = fault
         self.status = status
         self.retry_after = retry_after

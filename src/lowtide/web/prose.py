@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
+
+from lowtide.core.markdown import parser
 
 _LONGEST = 200_000  # characters; more is shown as it was written
 _WEB_LINK = re.compile(r"(?i)https?://")
@@ -51,7 +52,7 @@ def _cell(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
     return f'<{tokens[at].tag} class="{escape(side)}">'
 
 
-_parser = MarkdownIt("js-default")  # tables and strikethrough; no raw HTML
+_parser = parser()
 for _name, _rule in {
     "link_open": _link,
     "image": _image,
