@@ -27,7 +27,7 @@ import lowtide
 from benchmarks.harness import WINDOW, Bench, Table, percentiles, require
 from benchmarks.inputs import source
 from lowtide.core.prices import Prices, Usage
-from lowtide.insight.importers.fields import text_of
+from lowtide.core.vendor import text_of
 from lowtide.plugins import Host, Output, Tool
 
 PRICES = Prices(input=0.3, cache_read=0.006, output=1.2)

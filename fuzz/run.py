@@ -44,13 +44,13 @@ with atheris.instrument_imports(include=["lowtide"], enable_loader_override=Fals
     from lowtide.core.request import Request
     from lowtide.insight import doctor, export, page, sources, terminal
     from lowtide.insight.importers import Log
+    from lowtide.insight.phrases import Phrasebook
     from lowtide.insight.replay import Recording, Replay
-    from lowtide.insight.words import Words
     from lowtide.models import chat, faults, messages, reader, responses  # noqa: F401
     from lowtide.store import log, snapshot
 
 SCRATCH = Path(tempfile.mkdtemp(prefix="lowtide-fuzz-"))
-FILE, WORDS = SCRATCH / "input", Words()
+FILE, WORDS = SCRATCH / "input", Phrasebook()
 DEFAULTS = Settings(home=SCRATCH, environment={})
 DIALECTS = ["openai-compatible", "anthropic", "openai-responses"]
 ODD = [None, True, 0, 1, -1, -2000, 2**31, 2**47, 2**63, 10**400, 0.5, 1e14, 1e-320, 1e308, -1e308]

@@ -4,14 +4,14 @@ import pytest
 
 from lowtide.core.events import Spill
 from lowtide.insight.doctor import describe, diagnose
-from lowtide.insight.words import Words, entries
+from lowtide.insight.phrases import Phrasebook, entries
 
 
 def found(story):
     """The findings by kind. Each must also read in both languages."""
     findings = diagnose(story.report)
     for finding in findings:
-        english, chinese = (describe(finding, Words(language)) for language in ("en", "zh"))
+        english, chinese = (describe(finding, Phrasebook(language)) for language in ("en", "zh"))
         assert english.evidence and english.advice != chinese.advice
     return {finding.kind: finding for finding in findings}
 
@@ -41,7 +41,7 @@ def test_result_that_is_small_beside_the_context_is_no_jump(story):
 
 def test_slow_climb_is_told_to_compact(story):
     story.steps(70, 2_000)
-    assert "/compact" in describe(found(story)["climb"], Words()).advice
+    assert "/compact" in describe(found(story)["climb"], Phrasebook()).advice
 
 
 def test_climb_that_a_compaction_ended_in_time_is_passed(story):
@@ -127,8 +127,8 @@ def test_larger_stake_comes_first(story):
 def test_advice_for_another_harness_names_no_setting_of_ours(story):
     story.step(20_000)
     jump = found(story)["jump"]
-    assert "maxInlineTokens" in describe(jump, Words(), "dsh").advice
-    assert "maxInlineTokens" not in describe(jump, Words(), "codex").advice
+    assert "maxInlineTokens" in describe(jump, Phrasebook(), "dsh").advice
+    assert "maxInlineTokens" not in describe(jump, Phrasebook(), "codex").advice
 
 
 def test_both_languages_use_the_same_figures():

@@ -10,10 +10,10 @@ from lowtide.context.markers import PRUNED
 from lowtide.core.errors import UsageError
 from lowtide.insight.doctor import diagnose
 from lowtide.insight.importers import Log
+from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.replay import Recording, Replay
 from lowtide.insight.sources import measure
 from lowtide.insight.terminal import report_text
-from lowtide.insight.words import Words
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -229,7 +229,7 @@ def test_field_of_the_wrong_type_never_stops_a_report(jsonl, harness, data):
     for holder, key in data.draw(st.lists(st.sampled_from([*places(records)]), max_size=4)):
         holder[key] = data.draw(st.sampled_from([None, -1, 1e30, "x", [], [1], {"a": 1}]))
     report = measure(Log(jsonl([*FORMATS[harness], *records])))
-    assert report.harness in report_text(report, Words(), events=True)
+    assert report.harness in report_text(report, Phrasebook(), events=True)
     assert all(0 <= finding.share <= 1 for finding in diagnose(report))
 
 

@@ -5,10 +5,10 @@ from lowtide.context.settings import ContextSettings, Planner
 from lowtide.core import events
 from lowtide.core.request import Request
 from lowtide.core.tokens import message_tokens
+from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.replay import DSH, Recording, Replay
 from lowtide.insight.replay.cache import PrefixCache
 from lowtide.insight.replay.suggest import suggest
-from lowtide.insight.words import Words
 
 PROSE = "the quick brown fox jumps over the lazy dog\n" * 150
 
@@ -73,7 +73,7 @@ def test_window_too_small_is_reported_and_not_hidden(story, replay):
     work(story, 3)
     model = {"id": "tiny", "config": {"contextWindow": 2_000, "baseURL": "http://localhost"}}
     comparison = replay({"models": [model]}, model="tiny").compare()
-    assert "stopped at step 1" in next(comparison.notes(Words()))
+    assert "stopped at step 1" in next(comparison.notes(Phrasebook()))
     assert comparison.outcomes[0].cost is None
 
 
@@ -81,7 +81,7 @@ def test_suggested_patch_loads_and_gives_the_promised_bill(story, replay, tmp_pa
     work(story, 120)
     off = [{"id": "context-planner", "disabled": True}]
     suggestion = suggest(replay(off))
-    (patch := tmp_path / "patch.yml").write_text(suggestion.text(Words("zh")), "utf-8")
+    (patch := tmp_path / "patch.yml").write_text(suggestion.text(Phrasebook("zh")), "utf-8")
     patched = replay(off, patch)
     assert patched.run("patched", patched.settings).cost == suggestion.after.cost
     assert suggestion.after.cost < suggestion.before.cost

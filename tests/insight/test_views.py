@@ -5,13 +5,13 @@ import re
 import pytest
 from playwright.sync_api import sync_playwright
 
+from lowtide.core.layout import cells
 from lowtide.insight import charts
 from lowtide.insight.export import write_csv
-from lowtide.insight.layout import cells
 from lowtide.insight.page import page
+from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.series import ceiling
 from lowtide.insight.terminal import report_text, stats_text
-from lowtide.insight.words import Words
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -30,15 +30,15 @@ def eventful(story):
 @pytest.mark.parametrize("language", ["en", "zh"])
 @pytest.mark.parametrize("width", [40, 80, 120])
 def test_terminal_view_fits_its_width_and_holds_no_escape(eventful, language, width):
-    text = report_text(eventful.report, Words(language), width, events=True, every=True)
+    text = report_text(eventful.report, Phrasebook(language), width, events=True, every=True)
     assert max(map(cells, text.split("\n"))) <= width
     assert "\x1b" not in text
-    assert Words(language)("event-compaction") in text
+    assert Phrasebook(language)("event-compaction") in text
 
 
 def test_event_rows_are_shown_only_when_asked_for(eventful):
-    assert "freed" in report_text(eventful.report, Words(), events=True)
-    assert "freed" not in report_text(eventful.report, Words())
+    assert "freed" in report_text(eventful.report, Phrasebook(), events=True)
+    assert "freed" not in report_text(eventful.report, Phrasebook())
     assert "story" in stats_text(eventful.events)
 
 
@@ -60,7 +60,7 @@ def test_charts_stay_light_and_address_every_step(story):
     story.steps(5_000, 100)
     report = story.report
     for chart in (charts.context, charts.cache, charts.cost, charts.time):
-        svg = chart(report, Words())
+        svg = chart(report, Phrasebook())
         spans = [
             range(int(a), int(b) + 1)
             for a, b in re.findall(r'seq="(\d+)" data-seq-end="(\d+)', svg)
@@ -75,14 +75,14 @@ def test_a_folds_mark_stands_where_the_curve_drops(story, before):
     story.steps(before, 100)
     story.compact()
     story.steps(500 - before, 10)
-    svg = charts.context(story.report, Words())
+    svg = charts.context(story.report, Phrasebook())
     tops = [float(y) for y in re.findall(r"V([\d.]+)h1", re.search(r'd="M0[^"]+', svg)[0])]
     drop = max(range(1, len(tops)), key=lambda column: tops[column] - tops[column - 1])
     assert f'cx="{round(100 * drop / len(tops), 2)}%"' in svg
 
 
 def test_page_stands_alone_shows_text_as_text_and_toggles_events(eventful, tmp_path, chromium):
-    (path := tmp_path / "stats.html").write_text(page(eventful.report, Words("zh")), "utf-8")
+    (path := tmp_path / "stats.html").write_text(page(eventful.report, Phrasebook("zh")), "utf-8")
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=chromium).new_page()
         requests = []

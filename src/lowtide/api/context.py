@@ -22,7 +22,7 @@ from lowtide.core.prices import Prices, Usage
 from lowtide.core.request import Request
 from lowtide.core.text import clean
 from lowtide.core.tokens import estimate
-from lowtide.insight.importers.fields import text_of, usage_of
+from lowtide.core.vendor import text_of, usage_of
 from lowtide.models.faults import reported
 from lowtide.plugins.tool import Tool
 

@@ -16,7 +16,7 @@ from lowtide.api.styles import (
 )
 from lowtide.config.extras import missing_extra
 from lowtide.core.prices import Usage
-from lowtide.insight.importers.fields import call_of
+from lowtide.core.vendor import call_of
 
 try:
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse

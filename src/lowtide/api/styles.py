@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from lowtide.core.events import Call, ToolSpec
-from lowtide.insight.importers.fields import blocks, call_of, text_of
+from lowtide.core.vendor import blocks, call_of, text_of
 
 Record = dict[str, Any]
 REST = -1  # the slot of whatever a message holds beside its tool results

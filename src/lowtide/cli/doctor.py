@@ -9,12 +9,13 @@ from lowtide.cli import stats
 from lowtide.cli.options import json_option, own_sessions, settings_options
 from lowtide.cli.output import show, show_json
 from lowtide.core.errors import LowtideError
+from lowtide.core.figures import usd
+from lowtide.core.layout import wrap
 from lowtide.core.text import clean, inert
 from lowtide.insight import rows, sources
 from lowtide.insight.doctor import describe, diagnose
-from lowtide.insight.layout import wrap
+from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.terminal import findings_text
-from lowtide.insight.words import Words, usd
 
 
 @click.command()
@@ -29,7 +30,7 @@ def command(
     session: str | None,
     limit: int,
     as_json: bool,
-    words: Words,
+    words: Phrasebook,
     profile: str | None,
     patches: Sequence[str],
     model: str | None,

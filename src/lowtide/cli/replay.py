@@ -8,11 +8,11 @@ from lowtide.cli import stats
 from lowtide.cli.options import json_option, settings_options
 from lowtide.cli.output import show, show_json
 from lowtide.config.settings import Settings
-from lowtide.insight.layout import table, wrap
+from lowtide.core.layout import table, wrap
+from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.replay import Comparison, Recording, Replay
 from lowtide.insight.replay.suggest import Suggestion, suggest
 from lowtide.insight.terminal import joined
-from lowtide.insight.words import Words
 
 
 @click.command()
@@ -27,7 +27,7 @@ def command(
     session: str | None,
     search: bool,
     as_json: bool,
-    words: Words,
+    words: Phrasebook,
     profile: str | None,
     patches: Sequence[str],
     model: str | None,
@@ -52,7 +52,7 @@ def command(
         show(result.text(words) if isinstance(result, Suggestion) else _text(result, words))
 
 
-def _text(comparison: Comparison, words: Words) -> str:
+def _text(comparison: Comparison, words: Phrasebook) -> str:
     width = stats.width()
     title = words("replay", model=comparison.model, window=comparison.window)
     notes = [line for note in comparison.notes(words) for line in wrap(note, width)]

@@ -19,8 +19,8 @@ from lowtide.core.text import clean, inert
 from lowtide.insight import sources, terminal
 from lowtide.insight.export import write_csv
 from lowtide.insight.importers import DAMAGED, Log
+from lowtide.insight.phrases import LANGUAGES, Phrasebook, user_language
 from lowtide.insight.pricing import route_of
-from lowtide.insight.words import LANGUAGES, Words, user_language
 from lowtide.store import export
 
 _WORTH_A_BAR = 20_000_000  # bytes
@@ -31,7 +31,7 @@ language_option = click.option(
     "--lang",
     "words",
     type=click.Choice(LANGUAGES),
-    callback=lambda context, option, given: Words(given or user_language()),
+    callback=lambda context, option, given: Phrasebook(given or user_language()),
     help="Default: the locale's.",
 )
 
@@ -56,7 +56,7 @@ def command(
     as_csv: bool,
     as_html: bool,
     output: Path | None,
-    words: Words,
+    words: Phrasebook,
     profile: str | None,
     patches: Sequence[str],
     model: str | None,

@@ -10,15 +10,16 @@ from math import ceil
 
 from markupsafe import Markup, escape
 
+from lowtide.core.figures import percent, seconds, tokens, usd
 from lowtide.insight import rows, series
+from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.report import KINDS, Report
-from lowtide.insight.words import Words, percent, seconds, tokens, usd
 
 _COLUMNS = 240
 _TIME_UNITS = {1: "s", 60: "m", 3600: "h"}
 
 
-def context(report: Report, words: Words) -> Markup:
+def context(report: Report, words: Phrasebook) -> Markup:
     """The context of each step by kind, with the trigger and the events."""
     plot = _Plot(report, series.context_top(report), tokens)
     peaks = [series.largest(bucket) for bucket in plot.buckets]
@@ -39,7 +40,7 @@ def context(report: Report, words: Words) -> Markup:
     return plot.svg(words("chart-context"), words, tips)
 
 
-def cache(report: Report, words: Words) -> Markup:
+def cache(report: Report, words: Phrasebook) -> Markup:
     """The share of each prompt that was read from the cache, and the share that was missed."""
     plot, hits, lost, tips = _Plot(report, 1, percent), [], [], []
     for bucket in plot.buckets:
@@ -53,7 +54,7 @@ def cache(report: Report, words: Words) -> Markup:
     return plot.svg(words("chart-cache"), words, tips, known=report.totals.hit_rate is not None)
 
 
-def cost(report: Report, words: Words) -> Markup:
+def cost(report: Report, words: Phrasebook) -> Markup:
     """What had been spent by each step, summaries and subagents included."""
     total = report.totals.cost
     plot = _Plot(report, series.ceiling(total or 0), lambda amount: f"${amount:g}")
@@ -62,7 +63,7 @@ def cost(report: Report, words: Words) -> Markup:
     return plot.svg(words("chart-cost"), words, map(usd, spent), known=total is not None)
 
 
-def time(report: Report, words: Words) -> Markup:
+def time(report: Report, words: Phrasebook) -> Markup:
     """Time in the model and in tools, summed up to each step, so that one wait flattens nothing."""
     buckets = series.buckets(report.steps, _COLUMNS)
     model = list(accumulate(sum(s.model_seconds or 0 for s in b) for b in buckets))
@@ -113,7 +114,9 @@ class _Plot:
             f'<line x1="{at}%" x2="{at}%" y2="100%"/><circle cx="{at}%" cy="-7" r="4"/></g>'
         )
 
-    def svg(self, title: str, words: Words, tips: Iterable[str], *, known: bool = True) -> Markup:
+    def svg(
+        self, title: str, words: Phrasebook, tips: Iterable[str], *, known: bool = True
+    ) -> Markup:
         opening = f'<svg class="lt-chart" role="img" aria-label="{escape(title)}">'
         if not known or not self.buckets:
             empty = f'<text x="50%" y="50%" text-anchor="middle">{words("chart-empty")}</text>'
@@ -125,7 +128,7 @@ class _Plot:
         )
         return Markup("".join([opening, *self._axes(words), areas, *self._over, "</svg>"]))
 
-    def _axes(self, words: Words) -> Iterable[str]:
+    def _axes(self, words: Phrasebook) -> Iterable[str]:
         for share in (0, 25, 50, 75, 100):
             y, label = f"{100 - share}%", self._label(self.top * share / 100) if share else "0"
             yield f'<line class="lt-grid" x2="100%" y1="{y}" y2="{y}"/>'
@@ -135,7 +138,7 @@ class _Plot:
             number = self._steps * share // 100
             yield f'<text x="{share}%" y="100%" dy="18" text-anchor="{anchor}">{number}</text>'
 
-    def _columns(self, words: Words, tips: Iterable[str]) -> Iterable[str]:
+    def _columns(self, words: Phrasebook, tips: Iterable[str]) -> Iterable[str]:
         for index, (bucket, tip) in enumerate(zip(self.buckets, tips, strict=True)):
             first, last = bucket[0], bucket[-1]
             span = first.number if first is last else f"{first.number}–{last.number}"

@@ -7,9 +7,10 @@ from statistics import median
 
 from msgspec import Struct
 
+from lowtide.core.figures import seconds
 from lowtide.core.prices import Prices
+from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.report import Figures, Mark, Report, Step
-from lowtide.insight.words import Words, seconds
 
 Values = dict[str, str | float | None]
 
@@ -69,7 +70,7 @@ def diagnose(report: Report) -> list[Finding]:
     return sorted(findings, key=lambda finding: -finding.share)
 
 
-def describe(finding: Finding, words: Words, harness: str = "lowtide") -> Described:
+def describe(finding: Finding, words: Phrasebook, harness: str = "lowtide") -> Described:
     advice = f"{finding.kind}-advice"
     # DSH has the same spill and compaction rows, but no planner, recall or pins.
     same = harness == "lowtide" or (harness == "dsh" and finding.kind in ("jump", "churn"))

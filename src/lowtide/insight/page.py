@@ -1,6 +1,6 @@
 """Stats as HTML: one page that stands alone, or its parts for a page of your own.
 
-    parts = macros(Words("zh"))
+    parts = macros(Phrasebook("zh"))
     parts.tiles(report) + parts.context_chart(report) + parts.findings(report, diagnose(report))
 
 Put the parts in an element of class `lt-stats`, and serve `STYLESHEET`.
@@ -15,19 +15,19 @@ from markupsafe import Markup
 
 from lowtide.insight import charts, rows
 from lowtide.insight.doctor import describe, diagnose
+from lowtide.insight.phrases import FORMATS, Phrasebook
 from lowtide.insight.report import KINDS, Mark, Report, Turn
-from lowtide.insight.words import FORMATS, Words
 
 TEMPLATES = Path(__file__).with_name("templates")
 STYLESHEET = TEMPLATES / "stats.css"
 
 
-def macros(words: Words) -> Any:
+def macros(words: Phrasebook) -> Any:
     """The macros of templates/macros.html, as attributes that return `Markup`."""
     return _environment(words.language).get_template("macros.html").module
 
 
-def page(report: Report, words: Words) -> str:
+def page(report: Report, words: Phrasebook) -> str:
     style = Markup(STYLESHEET.read_text(encoding="utf-8"))
     template = _environment(words.language).get_template("page.html")
     return template.render(report=report, found=diagnose(report), style=style)
@@ -54,6 +54,6 @@ def _environment(language: str) -> Environment:
         "turn": lambda row: isinstance(row, Turn),
         "mark": lambda row: isinstance(row, Mark),
     }
-    environment.globals |= {"words": Words(language), "KINDS": KINDS, "describe": describe}
+    environment.globals |= {"words": Phrasebook(language), "KINDS": KINDS, "describe": describe}
     environment.globals |= {"charts": charts, "rows": rows}
     return environment

@@ -4,20 +4,21 @@ from collections.abc import Iterator, Sequence
 from heapq import merge
 from itertools import islice
 
+from lowtide.core.figures import count, growth, percent, seconds, tokens, usd
+from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.report import KINDS, Mark, Report, Step, Turn
-from lowtide.insight.words import Words, count, growth, percent, seconds, tokens, usd
 
 COLUMNS = ("context", "growth", "output", "hit", "cost", "first", "speed", "model", "tools")
 _PARTS_SHOWN = 9
 
 
-def heading(report: Report, words: Words) -> str:
+def heading(report: Report, words: Phrasebook) -> str:
     models = ", ".join(report.models) or words("unknown-model")
     size = words("size", turns=len(report.turns), steps=report.totals.steps)
     return f"{report.harness} · {models} · {size}"
 
 
-def headlines(report: Report, words: Words) -> list[tuple[str, str, str]]:
+def headlines(report: Report, words: Phrasebook) -> list[tuple[str, str, str]]:
     """A label, a figure and a remark for each total."""
     t, priced = report.totals, report.totals.steps - report.totals.unpriced_steps
     each = words("cost-note", each=t.cost / priced) if t.cost is not None and priced else None
@@ -35,7 +36,7 @@ def headlines(report: Report, words: Words) -> list[tuple[str, str, str]]:
     return [(words(key), f, remarks[key]) for key, f in zip(remarks, figures, strict=True)]
 
 
-def caveats(report: Report, words: Words) -> Iterator[str]:
+def caveats(report: Report, words: Phrasebook) -> Iterator[str]:
     totals = report.totals
     if totals.unmetered_steps:
         yield words("unmetered", n=totals.unmetered_steps)
@@ -46,7 +47,7 @@ def caveats(report: Report, words: Words) -> Iterator[str]:
         yield words("skipped", kinds=", ".join(kinds))
 
 
-def composition(report: Report, words: Words) -> list[tuple[str, str, int, float]]:
+def composition(report: Report, words: Phrasebook) -> list[tuple[str, str, int, float]]:
     """The kind, name, size and share of each of the largest parts of the context."""
     parts = list(report.composition.items())
     if len(parts) > _PARTS_SHOWN + 1:
@@ -55,7 +56,7 @@ def composition(report: Report, words: Words) -> list[tuple[str, str, int, float
     return [(kind.partition(":")[0], words.kind(kind), n, n / whole) for kind, n in parts]
 
 
-def misses(report: Report, words: Words) -> list[list[str]]:
+def misses(report: Report, words: Phrasebook) -> list[list[str]]:
     """With a row of column names first."""
     ranked = sorted(report.misses.items(), key=lambda pair: -pair[1].tokens)
     return [
@@ -93,11 +94,11 @@ def calls(step: Step) -> str:
     return ", ".join(call.tool for call in step.calls)
 
 
-def missed(step: Step, words: Words) -> str:
+def missed(step: Step, words: Phrasebook) -> str:
     return words("missed", cause=words(f"miss-{step.miss.cause}")) if step.miss else ""
 
 
-def event(mark: Mark, words: Words) -> str:
+def event(mark: Mark, words: Phrasebook) -> str:
     parts = [words(f"event-{mark.kind}")]
     if mark.freed is not None:
         parts.append(words("freed" if mark.freed >= 0 else "restored", n=abs(mark.freed)))

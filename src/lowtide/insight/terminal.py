@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from lowtide.core.events import Logged
+from lowtide.core.figures import count, percent, seconds, tokens
+from lowtide.core.layout import cells, clip, table, wrap
 from lowtide.insight import rows, series
 from lowtide.insight.doctor import Finding, describe
 from lowtide.insight.fold import Stats
-from lowtide.insight.layout import cells, clip, table, wrap
+from lowtide.insight.phrases import Phrasebook, user_language
 from lowtide.insight.report import Mark, Report, Step
-from lowtide.insight.words import Words, count, percent, seconds, tokens, user_language
 
 _LATEST = 12
 _HEIGHT = 8
@@ -17,11 +18,11 @@ _SIGNS = {"compaction": "C", "prune": "P", "squeeze": "Q", "clear": "M", "spill"
 
 
 def stats_text(events: Iterable[Logged], width: int = 80) -> str:
-    return report_text(Stats(events).report(), Words(user_language()), width)
+    return report_text(Stats(events).report(), Phrasebook(user_language()), width)
 
 
 def report_text(
-    report: Report, words: Words, width: int = 80, *, events: bool = False, every: bool = False
+    report: Report, words: Phrasebook, width: int = 80, *, events: bool = False, every: bool = False
 ) -> str:
     """`events` adds event rows, and `every` lists all turns and steps."""
     sections = [wrap(report.id, width) + wrap(rows.heading(report, words), width)]
@@ -49,7 +50,9 @@ def report_text(
     return joined([*sections, [line for note in notes for line in wrap(note, width)]])
 
 
-def findings_text(report: Report, findings: Sequence[Finding], words: Words, width: int) -> str:
+def findings_text(
+    report: Report, findings: Sequence[Finding], words: Phrasebook, width: int
+) -> str:
     sections = [] if findings else [[f"  {words('healthy')}"]]
     for number, finding in enumerate(findings, 1):
         said = describe(finding, words, report.harness)
@@ -64,13 +67,13 @@ def joined(sections: Iterable[Sequence[str]]) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _title(key: str, total: int, words: Words, every: bool) -> str:
+def _title(key: str, total: int, words: Phrasebook, every: bool) -> str:
     if every or total <= _LATEST:
         return words(key)
     return f"{words(key)} ({words('latest', shown=_LATEST, total=total)})"
 
 
-def _curve(report: Report, words: Words, width: int) -> list[str]:
+def _curve(report: Report, words: Phrasebook, width: int) -> list[str]:
     room = max(8, width - 7)
     columns = series.buckets(report.steps, room)
     wide, top = min(4, room // len(columns)), series.context_top(report)
@@ -96,7 +99,7 @@ def _curve(report: Report, words: Words, width: int) -> list[str]:
     return lines + (wrap("   ".join(key), width, " " * 7) if key else [])
 
 
-def _composition(report: Report, words: Words, width: int) -> list[str]:
+def _composition(report: Report, words: Phrasebook, width: int) -> list[str]:
     room = min(40, width // 2)
     parts = [
         [clip(name, 26), tokens(size), percent(share), "█" * round(share * room) or "▏"]
@@ -105,7 +108,7 @@ def _composition(report: Report, words: Words, width: int) -> list[str]:
     return table(parts, width, [0, -1]) if parts else []
 
 
-def _turns(report: Report, words: Words, width: int, every: bool) -> list[str]:
+def _turns(report: Report, words: Phrasebook, width: int, every: bool) -> list[str]:
     # A narrow terminal cannot hold the prompt as well as the figures that each step has too.
     names = [n for n in rows.COLUMNS if width >= 100 or n not in ("first", "speed", "output")]
     lines = [[words(f"col-{name}") for name in ("turn", "steps", *names, "wall", "prompt")]]
@@ -116,7 +119,7 @@ def _turns(report: Report, words: Words, width: int, every: bool) -> list[str]:
     return table(lines, width, [-1])
 
 
-def _steps(report: Report, words: Words, width: int, every: bool, events: bool) -> list[str]:
+def _steps(report: Report, words: Phrasebook, width: int, every: bool, events: bool) -> list[str]:
     marks = report.events if events else []
     following = {mark.step + 1 for mark in marks}
     oldest = 0 if every else len(report.steps) - _LATEST

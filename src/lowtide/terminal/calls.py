@@ -4,8 +4,8 @@ import re
 
 from lowtide.core import calls
 from lowtide.core.events import Call, Result
-from lowtide.insight.layout import clip
-from lowtide.insight.words import seconds
+from lowtide.core.figures import seconds
+from lowtide.core.layout import clip
 from lowtide.terminal.rows import BAD, BOLD, DIM, GOOD, Row, clipped, width_of, wrapped
 
 _HUNK = re.compile(r"@@ -(\d+),\d+ \+(\d+)")

@@ -11,7 +11,7 @@ from msgspec import structs
 from prompt_toolkit.application import run_in_terminal
 
 from lowtide.core.errors import LowtideError
-from lowtide.insight.layout import clip, wrap
+from lowtide.core.layout import clip, wrap
 from lowtide.plugins import Command, Host
 from lowtide.terminal import keys
 from lowtide.terminal.menu import Picker

@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from lowtide.insight.layout import cells
+from lowtide.core.layout import cells
 from lowtide.terminal.rows import ACCENT, BOLD, DIM, Row, clipped, wrapped
 
 Entry = tuple[str, str]  # a label, and a remark beside it

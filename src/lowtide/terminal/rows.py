@@ -1,23 +1,20 @@
 """Rows of styled text: fitting them to a width, and printing them with nothing live in them."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from prompt_toolkit.output import Output
 from prompt_toolkit.output.plain_text import PlainTextOutput
 from prompt_toolkit.renderer import print_formatted_text
 from prompt_toolkit.styles import Style
 
+from lowtide.core.layout import cells, clip, line_ends
 from lowtide.core.text import clean, inert
-from lowtide.insight.layout import cells, clip
 
 Row = list[tuple[str, str]]  # (style, text), with no line break
 
 # The terminal's own sixteen colours, which suit its background. No meaning rests on colour alone.
 DIM, BOLD, ACCENT, GOOD, BAD, WARN = "dim", "bold", "ansicyan", "ansigreen", "ansired", "ansiyellow"
 
-# Chinese has no spaces: a row may end after any character that no closing mark follows.
-_WORDS = re.compile(r" +|[（《“]?(?:[\u2e80-\uffff]|[^ \u2e80-\uffff]+)[，。；：、！？）》”]*")
 _NO_CLASSES = Style([])
 
 
@@ -51,7 +48,7 @@ def wrapped(row: Row, width: int, first: Row | None = None, rest: Row | None = N
     first = first or []
     rest = [("", " " * width_of(first))] if rest is None else rest
     row = [(style, safe(text).replace("\n", " ")) for style, text in row]
-    ends = _row_ends(text_of(row), max(2, width - width_of(first)))
+    ends = line_ends(text_of(row), max(2, width - width_of(first)))
     rows, end, at = [list(first)], next(ends, None), 0
     for style, text in row:
         start, at = at, at + len(text)
@@ -79,28 +76,3 @@ def paint(output: Output, rows: Iterable[Row]) -> None:
         output.flush()
     else:
         print_formatted_text(output, [*fragments], _NO_CLASSES)
-
-
-def _row_ends(text: str, room: int) -> Iterator[tuple[int, int]]:
-    """Where each row but the last ends, and where the next starts."""
-    if cells(text) <= room:
-        return
-    used = inked = 0
-    for found in _WORDS.finditer(text):
-        word, start = found[0], found.start()
-        size = cells(word)
-        if word[0] == " ":
-            used += size
-            continue
-        if used and used + size > room and (size <= room or used >= room):
-            yield inked, start
-            used = 0
-        if used + size <= room:
-            used += size
-        else:
-            for at, character in enumerate(word, start):
-                if used + cells(character) > room:
-                    yield at, at
-                    used = 0
-                used += cells(character)
-        inked = found.end()

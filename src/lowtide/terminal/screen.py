@@ -22,7 +22,7 @@ from prompt_toolkit.output import ColorDepth, create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.widgets import SearchToolbar
 
-from lowtide.insight.layout import cells
+from lowtide.core.layout import cells
 from lowtide.terminal.rows import ACCENT, BOLD, Row, paint, safe, width_of
 
 _FRAME = 1 / 30  # seconds

@@ -1,7 +1,7 @@
 """The status line: context against the trigger, cache hit rate, cost, mode and model."""
 
 from lowtide.agent.agent import Agent
-from lowtide.insight.words import percent, tokens, usd
+from lowtide.core.figures import percent, tokens, usd
 from lowtide.terminal.rows import DIM, WARN, Row, clipped, width_of
 
 _BAR = 8

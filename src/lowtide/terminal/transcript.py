@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 from lowtide.agent.narration import narrate
 from lowtide.core.events import Attempt, Call, Checkpoint, Item, Reply, Result, TurnEnd, User
+from lowtide.core.figures import seconds
 from lowtide.core.live import Compacting, Delta, Live, Notice, Retrying, ToolStarted
-from lowtide.insight.words import seconds
 from lowtide.terminal.calls import call_row, result_rows
 from lowtide.terminal.markdown import Markdown
 from lowtide.terminal.rows import ACCENT, BAD, BOLD, DIM, WARN, Row, block, clipped

@@ -22,7 +22,7 @@ from lowtide.core.errors import UsageError
 from lowtide.core.text import clean, one_line, without_escapes
 from lowtide.insight import rows
 from lowtide.insight.page import macros, templates_in
-from lowtide.insight.words import LANGUAGES, Words
+from lowtide.insight.phrases import LANGUAGES, Phrasebook
 from lowtide.plugins.permissions import MODES
 from lowtide.web import prose
 from lowtide.web.gauge import gauge
@@ -34,7 +34,7 @@ _LARGEST_BODY = 64 << 20
 _RECENT = 12
 
 
-class PageWords(Words):
+class PageWords(Phrasebook):
     """The entries of our words.toml, and then those of stats."""
 
     def __call__(self, key: str, /, **values: object) -> str:
@@ -107,7 +107,7 @@ async def body(request: Request, kind: type[T]) -> T:
 
 def _language(request: Request) -> str:
     chosen = request.cookies.get("lowtide-language") or request.headers.get("accept-language", "")
-    return Words(chosen).language
+    return Phrasebook(chosen).language
 
 
 def _when(moment: float) -> str:

@@ -16,11 +16,11 @@ from lowtide.config.document import MALFORMED
 from lowtide.core.errors import StorageError, UsageError
 from lowtide.core.events import Logged, Route
 from lowtide.core.text import clean
+from lowtide.core.vendor import Record
 from lowtide.insight.importers.base import Importer
 from lowtide.insight.importers.claude import ClaudeCode
 from lowtide.insight.importers.codex import Codex
 from lowtide.insight.importers.dsh import Dsh
-from lowtide.insight.importers.fields import Record
 from lowtide.insight.importers.messages import Messages
 from lowtide.insight.importers.pi import Pi
 from lowtide.store import log

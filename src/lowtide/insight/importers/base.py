@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 from msgspec import structs
 
 from lowtide.config.catalog import HOUR, hour_long
+from lowtide.core import vendor
 from lowtide.core.events import (
     LOG_VERSION,
     Attempt,
@@ -24,9 +25,9 @@ from lowtide.core.events import (
     Route,
     User,
 )
+from lowtide.core.vendor import Record
 from lowtide.insight import pricing
-from lowtide.insight.importers import fields
-from lowtide.insight.importers.fields import Record, size
+from lowtide.insight.importers.fields import size
 
 # Harnesses speak in the user's role too.
 _INJECTED = re.compile(
@@ -100,21 +101,21 @@ class Importer(ABC):
 
     def fill(self, reply: Reply, content: object) -> None:
         """Add content blocks, in the shape of Anthropic, pi or DSH."""
-        for block in fields.blocks(content):
+        for block in vendor.blocks(content):
             match block.get("type"):
                 case "tool_use" | "toolCall" | "tool-call":
                     given = block.get("input", block.get("arguments", ""))
-                    reply.calls.append(fields.call_of(block["id"], block["name"], given))
+                    reply.calls.append(vendor.call_of(block["id"], block["name"], given))
                 case "thinking" | "reasoning":
-                    thought = fields.text_of(block.get("thinking") or block.get("text"))
+                    thought = vendor.text_of(block.get("thinking") or block.get("text"))
                     reply.reasoning = (reply.reasoning or "") + thought
                 case _:
-                    reply.text += fields.text_of(block)
+                    reply.text += vendor.text_of(block)
 
     def meter(self, reply: Reply, given: Record | None) -> None:
-        if usage := fields.usage_of(given):
-            reply.usage, reply.cost = usage, fields.cost_of(given)
-            self._hour_writes = fields.cached_for_an_hour(given)
+        if usage := vendor.usage_of(given):
+            reply.usage, reply.cost = usage, vendor.cost_of(given)
+            self._hour_writes = vendor.cached_for_an_hour(given)
 
     def result(self, call_id: object, text: str, *, error: object = False) -> Result:
         calls = self.reply.calls if self.reply else ()
@@ -129,9 +130,9 @@ class Importer(ABC):
         given: Record | None = None,
         model: str = "",
     ) -> Attempt:
-        attempt = Attempt(purpose, model or self.model, fields.usage_of(given), time=self.now)
-        attempt.cost = fields.cost_of(given)
-        self._price(attempt, fields.cached_for_an_hour(given))
+        attempt = Attempt(purpose, model or self.model, vendor.usage_of(given), time=self.now)
+        attempt.cost = vendor.cost_of(given)
+        self._price(attempt, vendor.cached_for_an_hour(given))
         return attempt
 
     def compact(

@@ -1,8 +1,9 @@
 """Claude Code. A reply is several lines that share `message.id`, and each repeats its usage."""
 
 from lowtide.core.events import Attempt, FoldReason, Route
+from lowtide.core.vendor import Record, blocks, text_of
 from lowtide.insight.importers.base import Importer
-from lowtide.insight.importers.fields import Record, blocks, moment, text_of
+from lowtide.insight.importers.fields import moment
 
 _BOOKKEEPING = {
     *("attachment", "file-history-snapshot", "last-prompt", "permission-mode", "progress"),

@@ -1,8 +1,9 @@
 """Codex. Usage follows its reply in a `token_count` event, which may then be repeated."""
 
 from lowtide.core.events import Reply
+from lowtide.core.vendor import Record, call_of, count_of, text_of
 from lowtide.insight.importers.base import Importer
-from lowtide.insight.importers.fields import Record, call_of, count_of, moment, text_of
+from lowtide.insight.importers.fields import moment
 
 
 class Codex(Importer):

@@ -6,8 +6,9 @@ import msgspec
 
 from lowtide.context import markers
 from lowtide.core.events import Edit, Rewrite, Route, Spill, TurnEnd
+from lowtide.core.vendor import Record, count_of, text_of
 from lowtide.insight.importers.base import Importer
-from lowtide.insight.importers.fields import Record, count_of, moment, size, text_of
+from lowtide.insight.importers.fields import moment, size
 
 _SPILLED = re.compile(rf"\(Omitted (\d{{1,13}}) bytes\. {markers.STORED_AT}(\S+)\. ")
 _BOOKKEEPING = {

@@ -1,7 +1,8 @@
 """OpenAI-style chat messages. Each may also have `usage`, `model`, and a time in `t`."""
 
+from lowtide.core.vendor import Record, call_of, text_of
 from lowtide.insight.importers.base import Importer
-from lowtide.insight.importers.fields import Record, call_of, moment, text_of
+from lowtide.insight.importers.fields import moment
 
 
 class Messages(Importer):

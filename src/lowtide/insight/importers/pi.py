@@ -1,8 +1,9 @@
 """pi. Its entries form a tree; they are read in the order written, as they were paid for."""
 
 from lowtide.core.events import Attempt, Route
+from lowtide.core.vendor import Record, text_of, usage_of
 from lowtide.insight.importers.base import Importer
-from lowtide.insight.importers.fields import Record, moment, text_of, usage_of
+from lowtide.insight.importers.fields import moment
 
 _BOOKKEEPING = {"model_change", "thinking_level_change", "label", "session_info", "custom"}
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from lowtide.core.figures import count, percent, tokens, usd
 from lowtide.core.prices import Prices
+from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.report import Figures
-from lowtide.insight.words import Words, count, percent, tokens, usd
 
 Name = Literal["recorded", "dsh", "lowtide", "patched", "suggested"]
 
@@ -33,7 +34,7 @@ class Comparison(Figures):
     like_for_like: bool  # "recorded" has the same tokenizer, system prompt and tools as the rest
     estimate: bool = True
 
-    def cells(self, words: Words) -> list[list[str]]:
+    def cells(self, words: Phrasebook) -> list[list[str]]:
         """A column for each outcome, and a row for each figure."""
         base = next((o.cost for o in self.outcomes if o.name == "dsh" and not o.error), None)
         labels = ("cost", "ratio", "input", "hits", "peak", "compactions", "rereads")
@@ -52,7 +53,7 @@ class Comparison(Figures):
             )
         return [list(row) for row in zip(*columns, strict=True)]
 
-    def notes(self, words: Words) -> Iterator[str]:
+    def notes(self, words: Phrasebook) -> Iterator[str]:
         for o in self.outcomes:
             if o.error:
                 name = words(f"replay-{o.name}")

@@ -7,9 +7,9 @@ import msgspec
 from msgspec import structs
 
 from lowtide.context.settings import ContextSettings, Planner, SpillPolicy
+from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.replay import Outcome, Replay
 from lowtide.insight.report import Figures
-from lowtide.insight.words import Words
 
 _ROWS = {"planner": ("context-planner", Planner), "spill": ("spill-policy", SpillPolicy)}
 _CHOICES = (
@@ -26,7 +26,7 @@ class Suggestion(Figures):
     after: Outcome
     patch: list[dict[str, Any]]  # plugin rows; empty if nothing was better
 
-    def text(self, words: Words) -> str:
+    def text(self, words: Phrasebook) -> str:
         """A patch file, with the estimate as a comment."""
         if not self.patch:
             return f"# {words('suggest-none')}\n[]"

@@ -1,20 +1,20 @@
 """Plain text in columns. Whatever passes through here is safe to print to a terminal."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from unicodedata import combining, east_asian_width
 
 from lowtide.core.text import clean, inert
 
-# A line may break after any Han character, unless closing punctuation follows.
-_PIECES = re.compile(r"\s*(?:[\u3000-\uffff]|[^\s\u3000-\uffff]+)[，。；：、）]*")
+# Chinese has no spaces: a line may end after any character that no closing mark follows.
+_UNBROKEN = re.compile(r" +|[（《“]?(?:[\u2e80-\uffff]|[^ \u2e80-\uffff]+)[，。；：、！？）》”]*")
 
 
 def cells(text: str) -> int:
     """The columns that `text` takes: two for a Han character."""
     if text.isascii():
         return len(text)
-    return sum(0 if combining(c) else 1 + (east_asian_width(c) in "WF") for c in text)
+    return sum(2 if east_asian_width(c) in "WF" else 1 for c in text if not combining(c))
 
 
 def clip(text: str, width: int) -> str:
@@ -27,15 +27,39 @@ def clip(text: str, width: int) -> str:
     return f"{text}…" if width > 0 else ""
 
 
+def line_ends(text: str, width: int) -> Iterator[tuple[int, int]]:
+    """Where each line but the last ends, and where the next starts."""
+    if cells(text) <= width:
+        return
+    used = inked = 0
+    for found in _UNBROKEN.finditer(text):
+        word, start = found[0], found.start()
+        size = cells(word)
+        if word[0] == " ":
+            used += size
+            continue
+        if used and used + size > width and (size <= width or used >= width):
+            yield inked, start
+            used = 0
+        if used + size <= width:
+            used += size
+        else:
+            for at, character in enumerate(word, start):
+                if used + cells(character) > width:
+                    yield at, at
+                    used = 0
+                used += cells(character)
+        inked = found.end()
+
+
 def wrap(text: str, width: int, first: str = "", rest: str | None = None) -> list[str]:
     """Lines that start with `first`, and then with `rest` or as many blanks."""
     rest = " " * cells(first) if rest is None else rest
-    lines = [first]
-    for piece in _PIECES.findall(clip(text, 2_000)):
-        if cells(lines[-1] + piece) > width and lines[-1] not in (first, rest):
-            lines.append(rest + piece.lstrip())
-        else:
-            lines[-1] += piece
+    text = clip(text, 2_000)
+    lines, start = list[str](), 0
+    for end, following in [*line_ends(text, max(2, width - cells(first))), (len(text), 0)]:
+        lines.append((rest if lines else first) + text[start:end])
+        start = following
     return [clip(line, width) for line in lines]
 
 
