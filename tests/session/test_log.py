@@ -62,7 +62,7 @@ def test_impossible_figure_counts_as_damage(lowtide):
 
 def test_log_from_a_later_format_is_refused(lowtide):
     lowtide.run("One.")
-    lowtide.log.write_bytes(lowtide.log.read_bytes().replace(b'"version":1', b'"version":99', 1))
+    lowtide.log.write_bytes(lowtide.log.read_bytes().replace(b'"version":2', b'"version":99', 1))
     assert "Upgrade lowtide" in lowtide.run("Two.", "--continue", status=1).stderr
 
 

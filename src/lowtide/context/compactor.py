@@ -91,6 +91,7 @@ class Compactor:
                     raise NotFolded(f"No summary: {cause}. History is unchanged.") from None
         checkpoint = draft.checkpoint(summary, fold.reason)
         checkpoint.method, checkpoint.why = method, fold.why
+        checkpoint.saw = max(item.seq for item in view.items[: max(cut, view.last_step)])
         checkpoint.seconds = round(self._journal.clock() - started, 3)
         checkpoint = self._journal.append(checkpoint)
         if dropped := checkpoint.ledger.left_out - (earlier.ledger.left_out if earlier else 0):

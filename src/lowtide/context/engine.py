@@ -11,7 +11,7 @@ from itertools import takewhile
 from msgspec import structs
 from msgspec.json import encode
 
-from lowtide.context import planner, rewrites
+from lowtide.context import planner, rewinding, rewrites
 from lowtide.context.budget import Budget, budget_for
 from lowtide.context.compactor import Compactor, NotFolded
 from lowtide.context.extension import Fold, Policy, Replace, Summarizer
@@ -31,6 +31,7 @@ from lowtide.core.events import (
     Pins,
     Reply,
     Result,
+    Rewind,
     Route,
     ToolSpec,
 )
@@ -168,6 +169,10 @@ class Engine:
         """Fold the whole conversation."""
         fold = Fold(0, "asked for", "handoff", focus)
         return await self.compactor.fold(fold, self.budget, everything=True)
+
+    def rewind(self, to: int, *, keep_folds: bool = False) -> Rewind:
+        """Go back to the context as it was after event `to`. See `rewinding.rewind`."""
+        return rewinding.rewind(self.journal, to, keep_folds=keep_folds)
 
     def clear_session(self) -> int:
         """Run micro-compaction now, and return the tokens freed."""

@@ -80,14 +80,16 @@ class Intake:
             )
         )
 
-    def prompt(self, text: str, queued: int | None = None) -> User:
+    def prompt(self, text: str, queued: int | None = None, images: Sequence[Image] = ()) -> User:
         text, stored = clean(text), None
         if (size := estimate(text)) > max(self._half_room, _SMALLEST_PREVIEW * 5):
             limit = max(_SMALLEST_PREVIEW, min(self.limit, self._half_room))
             rules = rules_in(text, head(text, limit // 4) + tail(text, limit // 6), limit // 4)
             carried = "\n".join(["[also in this message:]", *rules]) if rules else ""
             text, stored = self._spill(text, size, limit, carried)
-        return self._journal.append(User(text, message_tokens(text), stored, queued))
+        tokens = message_tokens(text) + sum(image.tokens for image in images)
+        user = User(text, tokens, spill=stored, queued=queued, images=list(images))
+        return self._journal.append(user)
 
     @property
     def _next(self) -> int:

@@ -64,6 +64,12 @@ class Meter(Struct):
         self.stale = self.reported or self.stale
         self.reported = self.grown = self.stalls = 0
 
+    def shortened(self, size: int) -> None:
+        """The end of history was taken back. A usage of what is left still holds."""
+        if size < self.anchor[1]:
+            self.anchor = (round(size * self.scale), size)
+        self.reported = self.grown = self.stalls = 0
+
     @property
     def truncating(self) -> bool:
         """Whether the server drops input without saying so.

@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct, field, structs
 
 from lowtide.context.meter import Meter
+from lowtide.context.rereads import Rereads
+from lowtide.core.effects import Effect, effect_of
 from lowtide.core.events import (
     Attempt,
     Breaker,
@@ -17,13 +20,17 @@ from lowtide.core.events import (
     Item,
     Limit,
     Logged,
+    Mode,
+    ModeSet,
     Note,
     Pins,
     Queued,
     Reply,
     Result,
+    Rewind,
     Rewrite,
     Route,
+    State,
     TurnEnd,
     Undo,
     User,
@@ -69,8 +76,11 @@ class View(Struct):
     misses: int = 0  # steps in a row with no cache hit reported
     answered: float = 0.0  # when the model last replied
     summary_output: int | None = None  # what the latest summary took, thinking included
+    rereads: Rereads = field(default_factory=Rereads)
 
     in_turn: bool = False
+    mode: Mode | None = None
+    state: dict[str, Any] = {}  # plugins' own
     pins: list[str] = []
     notes: dict[str, Note] = {}
     queue: dict[int, str] = {}
@@ -95,6 +105,7 @@ class View(Struct):
             case User():
                 self.in_turn = True
                 self.queue.pop(event.queued or 0, None)
+                self.media += _media(event)
                 self._add(event)
             case Note():
                 self._note(event)
@@ -108,8 +119,12 @@ class View(Struct):
                 )
             case Checkpoint():
                 self._replace([event, *self.items[event.replaces :]])
+                self.rereads.fold(event.through)
             case Undo():
                 self._replace([*event.items, *self.items[event.replaces :]])
+                self.rereads.fold(self.checkpoint.through if self.checkpoint else 0)
+            case Rewind():
+                self._rewind(event)
             case Attempt():
                 self.totals.add(event)
                 if event.purpose == "summary" and event.usage and not event.error:
@@ -128,6 +143,12 @@ class View(Struct):
                 self.route = event
             case Pins():
                 self.pins = event.pins
+            case ModeSet():
+                self.mode = event.mode
+            case State(value=None):
+                self.state.pop(event.key, None)
+            case State():
+                self.state[event.key] = event.value
             case Limit():
                 self.limits[event.model] = event.window
             case Breaker():
@@ -174,6 +195,10 @@ class View(Struct):
         answered = {item.call for item in step if isinstance(item, Result)}
         return [call for call in step[0].calls if call.id not in answered]
 
+    def effect(self, call: Call) -> Effect:
+        declared = next((t.effect for t in self.envelope.tools if t.name == call.name), None)
+        return effect_of(call, self.header.cwd if self.header else "", declared)
+
     def composition(self) -> dict[str, int]:
         """What fills the context, in the provider's tokens, largest first."""
         parts = Counter(system=self.envelope.system_tokens, tools=self.envelope.tool_tokens)
@@ -194,10 +219,42 @@ class View(Struct):
         self.totals.add(reply)
         self.items.insert(len(self.items) - reply.overtakes, reply)
         self.size += reply.tokens
+        for call in reply.calls:
+            self.rereads.call(self.effect(call), reply.seq)
+
+    def _rewind(self, rewind: Rewind) -> None:
+        restored = rewind.restored
+        if restored and restored.items is not None:
+            self.items = list(restored.items)
+            self._measure()
+            self.steps, self.carried = 0, 0
+            self.rereads.fold(self.checkpoint.through if self.checkpoint else 0)
+        else:
+            self._drop_after(rewind.to)
+        if restored:
+            self.notes = {note.key: note for note in restored.notes if note.key}
+            self.seen, self.rewritten = dict(restored.seen), restored.rewritten
+        else:
+            self.notes = {key: note for key, note in self.notes.items() if note.seq <= rewind.to}
+        self.meter.shortened(self.size)
+
+    def _drop_after(self, seq: int) -> None:
+        """Costs what is dropped. Only a note can stand behind an item that is newer than it."""
+        notes: list[Item] = []
+        while self.items and not isinstance(last := self.items[-1], Checkpoint):
+            if last.seq > seq:
+                self.size -= last.tokens
+                self.media -= _media(last)
+            elif isinstance(last, Note):
+                notes.append(last)
+            else:
+                break
+            self.items.pop()
+        self.items += reversed(notes)
 
     def _result(self, result: Result) -> None:
         self.seen.update(result.seen)
-        self.media += sum(image.size for image in result.images)
+        self.media += _media(result)
         # A note made while tools ran must not come between a call and its result.
         at = len(self.items)
         while at and isinstance(self.items[at - 1], Note):
@@ -227,11 +284,17 @@ class View(Struct):
                 if item.original and not whole.issuperset(item.leans):
                     size = item.tokens + estimate(item.original) - estimate(item.text)
                     self.items[index] = _edited(item, item.original, size, cut=False)
-        self.size = self.envelope.tokens + sum(item.tokens for item in self.items)
-        results = (item for item in self.items if isinstance(item, Result))
-        self.media = sum(image.size for result in results for image in result.images)
+        self._measure()
         self.rewritten, self.steps, self.carried = self.seq, 0, 0
         self.meter.void(self.size - sum(item.tokens for item in self.items[self.last_step :]))
+
+    def _measure(self) -> None:
+        self.size = self.envelope.tokens + sum(item.tokens for item in self.items)
+        self.media = sum(map(_media, self.items))
+
+
+def _media(item: Item) -> int:
+    return sum(image.size for image in item.images) if isinstance(item, Result | User) else 0
 
 
 def _edited(result: Result, text: str, tokens: int, *, cut: bool) -> Result:

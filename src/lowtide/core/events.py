@@ -10,11 +10,22 @@ from msgspec import Struct
 
 from lowtide.core.prices import Amount, Count, Prices, Usage
 
-LOG_VERSION = 1
+LOG_VERSION = 2
 
 
 class Part(Struct, omit_defaults=True):
     """A value inside an event."""
+
+
+EffectKind = Literal["read", "edit", "run", "unknown"]
+Mode = Literal["read-only", "workspace-write", "full-access"]
+
+
+class Declared(Part):
+    """What a tool does. `argument` is the one that holds its file's path, or its command."""
+
+    kind: EffectKind
+    argument: str | None = None
 
 
 class ToolSpec(Part):
@@ -22,6 +33,7 @@ class ToolSpec(Part):
     description: str
     parameters: dict[str, Any]
     read_only: bool = False
+    effect: Declared | None = None
 
 
 class Call(Part):
@@ -98,6 +110,7 @@ class User(Event, tag="user"):
     tokens: Count
     spill: Spill | None = None  # set if `text` is the preview of a paste too large to send
     queued: Count | None = None  # the `Queued` event that this delivers
+    images: list[Image] = []
 
 
 class Note(Event, tag="note"):
@@ -227,6 +240,7 @@ class Checkpoint(Event, tag="compaction/checkpoint"):
     reason: FoldReason
     method: str = "ledger"  # which rung of the ladder wrote the summary
     why: str = ""
+    saw: Count = 0  # the newest event that the summary's writer was shown
     before: Count = 0
     freed: int = 0
     seconds: Amount | None = None
@@ -246,10 +260,26 @@ class Undo(Event, tag="compaction/undo"):
     items: list[Item]
 
 
+class Restored(Part):
+    """The part of a view that a rewind puts back."""
+
+    items: list[Item] | None  # None if they are the present ones, less the later ones
+    notes: list[Note]
+    seen: dict[str, str]
+    rewritten: Count
+
+
+class Rewind(Event, tag="rewind"):
+    """Takes the items that came after event `to` out of the context. They stay in the log."""
+
+    to: Count
+    restored: Restored | None = None
+
+
 class Attempt(Event, tag="attempt"):
     """A model request that is not a step of this conversation: paid for, or failed, or both."""
 
-    purpose: Literal["summary", "step", "subagent"]
+    purpose: Literal["summary", "step", "subagent", "keep-warm"]
     model: str = ""
     usage: Usage | None = None
     cost: Amount | None = None
@@ -260,6 +290,19 @@ class Attempt(Event, tag="attempt"):
 
 class Pins(Event, tag="pins"):
     pins: list[str]
+
+
+class ModeSet(Event, tag="mode"):
+    """The user's permission mode from here on."""
+
+    mode: Mode
+
+
+class State(Event, tag="state"):
+    """A plugin's own state, as JSON. The model never sees it, and None removes it."""
+
+    key: str
+    value: Any = None
 
 
 class Limit(Event, tag="limit"):
@@ -298,8 +341,11 @@ Logged = (
     | Item
     | Rewrite
     | Undo
+    | Rewind
     | Attempt
     | Pins
+    | ModeSet
+    | State
     | Limit
     | Breaker
     | Queued

@@ -1,0 +1,39 @@
+"""Going back to an earlier context. The log only grows: a rewind is one more event in it."""
+
+from itertools import takewhile
+
+from lowtide.context.journal import Journal
+from lowtide.context.view import View
+from lowtide.context.words import pinned
+from lowtide.core.events import Note, Restored, Rewind
+from lowtide.core.tokens import message_tokens
+
+
+def rewind(journal: Journal, to: int, *, keep_folds: bool = False) -> Rewind:
+    """Make the context what it was after event `to`, so that the prefix cached then is hit again.
+
+    Going back to the event before a `Rewind` takes that rewind back. Pins, the permission mode,
+    plugins' state and what was spent stay as they are.
+
+    With `keep_folds`, later folds and prunes stand if they drew on nothing that is taken back. That
+    suits a host that keeps replacing its last message, and costs only what is dropped.
+    """
+    view = journal.view
+    checkpoint = view.checkpoint
+    if keep_folds and (checkpoint is None or max(checkpoint.through, checkpoint.saw) <= to):
+        return journal.append(Rewind(to))
+    then = View.of(takewhile(lambda event: event.seq <= to, journal.events()))
+    still_there = then.items == [i for i in view.items if i.seq <= to or i is checkpoint]
+    restored = Restored(
+        items=None if still_there else then.items,
+        notes=list(then.notes.values()),
+        seen=then.seen,
+        rewritten=then.rewritten,
+    )
+    event = journal.append(Rewind(to, restored))
+    for pin in view.pins:
+        if pin not in then.pins:
+            journal.append(Note(block := pinned(pin), message_tokens(block)))
+    if withdrawn := [pin for pin in then.pins if pin not in view.pins]:
+        journal.note("\n".join(["The user has withdrawn these pinned rules:", *withdrawn]))
+    return event
