@@ -3,11 +3,12 @@
 import os
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import click
 
-from lowtide.core.errors import LowtideError
+from lowtide.core.errors import LowtideError, UsageError
 from lowtide.core.text import inert
 
 COMMANDS = (
@@ -50,17 +51,30 @@ class _Root(click.Group):
 
 @click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="lowtide")
-def cli() -> None:
+@click.pass_context
+def cli(context: click.Context) -> None:
     """A coding agent for long sessions. With no command, `lowtide [PROMPT]` is `lowtide chat`."""
+    if context.invoked_subcommand != "completion":  # which a shell runs wherever it starts
+        _require_current_folder()
 
 
 def complain(message: str) -> None:
     click.echo(f"lowtide: {inert(message)}", err=True)
 
 
+def _require_current_folder() -> None:
+    try:
+        Path.cwd()
+    except OSError as error:
+        raise UsageError(
+            f"Cannot use the current folder, which may have been deleted: {error.strerror}. "
+            'Go to one that exists; if it was made again, `cd "$PWD"` is enough.'
+        ) from None
+
+
 def _refuse_misspelling(args: list[str]) -> None:
     """A mistyped command would otherwise be sent to a model as a prompt."""
-    if args and " " not in args[0]:
+    if args and " " not in args[0] and not args[0].startswith("-"):
         from difflib import get_close_matches
 
         if close := get_close_matches(args[0], COMMANDS, n=1, cutoff=0.75):

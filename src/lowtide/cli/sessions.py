@@ -10,9 +10,7 @@ import msgspec
 from lowtide.cli.options import json_option, own_sessions
 from lowtide.cli.output import show, show_json
 from lowtide.context import recall
-from lowtide.core.errors import UsageError
 from lowtide.store import export, log
-from lowtide.store.sessions import Sessions
 
 _PAGE = 250_000  # tokens
 _session = click.argument("session", required=False)
@@ -48,7 +46,7 @@ def list_sessions(limit: int, as_json: bool) -> None:
 def show_session(session: str | None, query: str | None, seq: int | None) -> None:
     """Print a session, search it, or fetch one original. Default: the latest."""
     sessions = own_sessions()
-    journal = sessions.open(_chosen(sessions, session), writable=False)
+    journal = sessions.open(sessions.chosen(session), writable=False)
     if query is not None:
         show(recall.recall(journal, recall.Recall(query, seq), _PAGE))
     elif seq is not None:
@@ -68,7 +66,7 @@ def show_session(session: str | None, query: str | None, seq: int | None) -> Non
 def export_session(session: str | None, output: Path | None, as_json: bool) -> None:
     """Write a session as Markdown."""
     sessions = own_sessions()
-    events = log.read(sessions.log_of(_chosen(sessions, session)))
+    events = log.read(sessions.log_of(sessions.chosen(session)))
     lines = (msgspec.json.encode(event).decode() + "\n" for event in events)
     parts = lines if as_json else export.markdown(events)
     if output:
@@ -84,7 +82,7 @@ def export_session(session: str | None, output: Path | None, as_json: bool) -> N
 def fork(session: str | None, before: int | None) -> None:
     """Copy a session, and print the copy's id."""
     sessions = own_sessions()
-    show(sessions.fork(_chosen(sessions, session), before))
+    show(sessions.fork(sessions.chosen(session), before))
 
 
 @command.command()
@@ -94,12 +92,3 @@ def rm(session: tuple[str, ...]) -> None:
     sessions = own_sessions()
     for session_id in dict.fromkeys(map(sessions.resolve, session)):
         show(f"Deleted {sessions.delete(session_id)}.")
-
-
-def _chosen(sessions: Sessions, wanted: str | None) -> str:
-    chosen = wanted or sessions.latest() or next((s.id for s in sessions.listings()), None)
-    if chosen is None:
-        raise UsageError(
-            f"No sessions in {sessions.home} yet. `lowtide` or `lowtide run` starts one."
-        )
-    return chosen

@@ -24,13 +24,7 @@ _ELSEWHERE = (
 def locate(wanted: str | None, sessions: Sessions) -> Path:
     """A file, a session's folder or id, or else this folder's latest session, or any latest."""
     if wanted is None:
-        wanted = sessions.latest() or next(_own(sessions), None)
-        if wanted is None:
-            raise UsageError(
-                "There is no session yet. Name another harness's log, or let `lowtide doctor` "
-                "find them."
-            )
-        return sessions.log_of(wanted)
+        return sessions.log_of(sessions.chosen(None))
     path = Path(os.path.expanduser(wanted))  # noqa: PTH111 - pathlib's raises on an unknown user
     if os.path.isdir(path):  # noqa: PTH112 - and its tests raise on a name that is too long
         logs = [*path.glob("log.jsonl"), *path.glob("session*.jsonl*")]

@@ -85,6 +85,18 @@ class Sessions:
                 return session_id
         return next((listing.id for listing in self.here()), None)
 
+    def chosen(self, wanted: str | None) -> str:
+        """The session that a command reads: `wanted`, or this folder's latest, or any latest."""
+        if wanted is not None:
+            return self.resolve(wanted)
+        anywhere = (listing.id for listing in self.listings() if not listing.subagent)
+        if (latest := self.latest() or next(anywhere, None)) is None:
+            raise UsageError(
+                f"There is no session yet in {self.home}. `lowtide` starts one, and "
+                "`lowtide doctor` finds other harnesses' logs."
+            )
+        return latest
+
     def here(self) -> Iterator[Listing]:
         """This folder's sessions, newest first."""
         return (listing for listing in self.listings(str(self.cwd)) if not listing.subagent)
