@@ -109,11 +109,11 @@ def test_an_image_is_sent_and_counted(bench):
 
 def test_an_image_that_would_be_refused_is_only_named(bench):
     bench.put("shot.png", png(10, 10))
-    bench.put("long.png", png(1, 9000))
+    bench.put("huge.png", png(9000, 9000))
     bench.put("torn.png", png(10, 10)[:40])
     assert "cannot see" in bench("read", file_path="shot.png").text
     bench.open(model={"images": True})
-    for name, expected in (("long.png", "too large"), ("torn.png", "damaged")):
+    for name, expected in (("huge.png", "megapixels"), ("torn.png", "damaged")):
         result = bench("read", file_path=name)
         assert expected in result.text and not result.images
 

@@ -39,6 +39,13 @@ class Spills:
         capture.write(data)
         return capture
 
+    def store(self, data: bytes, suffix: str) -> str:
+        """Keep all of `data` and return its path, or raise `OSError`."""
+        capture = self.capture(data, suffix)
+        if capture.partial:
+            raise OSError(errno.EDQUOT, "it is over maxResultBytes or maxSessionBytes")
+        return capture.keep()
+
     def restore(self, path: Path) -> Path:
         """Where the spill file once at `path` is now, unpacked if it was swept. Else `path`."""
         if not _PATH.search(str(path)) or path.exists():

@@ -1,68 +1,126 @@
-"""Images as tool results."""
+"""Images on their way to a model, from a tool or from the user."""
 
-import struct
+import io
+from typing import TYPE_CHECKING
 
+from lowtide.core.errors import ToolError
 from lowtide.core.events import Image
 from lowtide.plugins import Host, Output
 
-MOST_BYTES = 3_750_000  # 5 MB as base64, the strictest provider's limit
-_LONGEST_SIDE = 8000
+if TYPE_CHECKING:
+    import PIL.Image
+
+MOST_BYTES = 64 << 20  # of what is taken in
+MOST_PIXELS = 80_000_000
+# What is sent keeps to the strictest provider's limits, since a session may change its model.
+_SENT_SIDE = 2000
+_SENT_BYTES = 3_750_000  # 5 MB as base64
+_SENT_FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
+_CONVERTED_FORMATS = ("BMP", "TIFF")  # what clipboards hold
+_EXIF_ORIENTATION = 0x0112
 _PIXELS_A_TOKEN = 750
 _MOST_TOKENS = 4800  # providers scale larger images down
 
 
-def image_kind(start: bytes) -> str | None:
-    if start.startswith(b"\x89PNG\r\n\x1a\n"):
-        return "png"
-    if start.startswith(b"\xff\xd8\xff"):
-        return "jpeg"
-    if start.startswith((b"GIF87a", b"GIF89a")):
-        return "gif"
-    return "webp" if start.startswith(b"RIFF") and start[8:12] == b"WEBP" else None
+def is_image(start: bytes) -> bool:
+    """Whether a file that starts so is meant for `admit`."""
+    marks = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
+    webp = start.startswith(b"RIFF") and start[8:12] == b"WEBP"
+    bmp = start.startswith(b"BM") and start[6:10] == bytes(4)
+    return start.startswith(marks) or webp or bmp
 
 
-def show(host: Host, name: str, kind: str, data: bytes) -> Output:
-    """The image itself if it can be sent. One that a provider refuses would fail every request."""
+def admit(host: Host, data: bytes, name: str = "The image") -> Image:
+    """Scale an image to what providers take, and store it with the session.
+
+    Raises `ToolError` if it cannot be sent: one that a provider refuses would fail every request.
+    A large image takes a good part of a second, so call this in a thread.
+    """
+    return _admit(host, data, name)[0]
+
+
+def show(host: Host, name: str, data: bytes) -> Output:
+    """An image as a tool's result."""
     if not host.model.config.images:
-        return Output(f"[{name} is a {kind} image, which this model cannot see]")
-    width, height = _dimensions(kind, data)
-    if len(data) > MOST_BYTES or max(width, height) > _LONGEST_SIDE:
-        limits = f"{MOST_BYTES:,} bytes and {_LONGEST_SIDE} pixels a side"
-        return Output(f"{name} is too large to show. Scale a copy to within {limits}.", error=True)
-    if not width or not height:
-        return Output(f"{name} is a damaged {kind} image.", error=True)
-    tokens = min(_MOST_TOKENS, 85 + width * height // _PIXELS_A_TOKEN)
-    stored = host.session.spills.capture(data, kind)
-    if stored.partial:
-        return Output(f"{name} could not be stored with the session, so is not shown.", error=True)
-    image = Image(stored.keep(), f"image/{kind}", len(data), tokens)
-    return Output(f"[{name}, {width}x{height}]", images=[image])
+        return Output(f"[{name} is an image, which this model cannot see]")
+    image, size = _admit(host, data, name)
+    return Output(f"[{name}, {size}]", images=[image])
 
 
-def _dimensions(kind: str, data: bytes) -> tuple[int, ...]:
+def _admit(host: Host, data: bytes, name: str) -> tuple[Image, str]:
+    """The image, and its size in words."""
+    if not host.model.config.images:
+        raise ToolError(
+            f"{host.model.id} takes no images. Choose another model with /model, or set "
+            "`images: true` for this one if it does."
+        )
+    picture = _opened(data, name)
+    size, kind = f"{picture.width}x{picture.height}", picture.format or ""
+    if not _can_be_sent(picture, len(data)):
+        picture = _upright(picture)
+        size = f"{picture.width}x{picture.height}"
+        if max(picture.size) > _SENT_SIDE:
+            picture.thumbnail((_SENT_SIDE, _SENT_SIDE))
+            size += f", scaled to {picture.width}x{picture.height}"
+        data, kind = _encoded(picture, photo=kind in ("JPEG", "MPO"))
     try:
-        if kind == "png":
-            return struct.unpack_from(">II", data, 16) if b"IEND" in data else (0, 0)
-        if kind == "gif":
-            return struct.unpack_from("<HH", data, 6)
-        return _jpeg(data) if kind == "jpeg" else _webp(data)
-    except struct.error:
-        return 0, 0
+        path = host.session.spills.store(data, kind.lower())
+    except OSError as error:
+        raise ToolError(f"{name} cannot be stored with the session: {error.strerror}.") from error
+    tokens = min(_MOST_TOKENS, 85 + picture.width * picture.height // _PIXELS_A_TOKEN)
+    return Image(path, f"image/{kind.lower()}", len(data), tokens), size
 
 
-def _jpeg(data: bytes) -> tuple[int, ...]:
-    at = 2
-    while True:
-        marker, length = struct.unpack_from(">xBH", data, at)
-        if 0xC0 <= marker <= 0xCF and marker not in (0xC4, 0xC8, 0xCC):  # the start of a frame
-            return struct.unpack_from(">HH", data, at + 5)[::-1]
-        at += 1 if marker == 0xFF else 2 + length
+def _opened(data: bytes, name: str) -> "PIL.Image.Image":
+    import PIL.Image
+
+    too_large = ToolError(
+        f"{name} is over {MOST_BYTES >> 20} MB or {MOST_PIXELS // 10**6} megapixels. "
+        "Scale a copy down first."
+    )
+    if len(data) > MOST_BYTES:
+        raise too_large
+    try:
+        picture = PIL.Image.open(io.BytesIO(data), formats=_SENT_FORMATS + _CONVERTED_FORMATS)
+        if picture.width * picture.height > MOST_PIXELS:
+            raise too_large
+        picture.load()
+    except PIL.Image.DecompressionBombError:
+        raise too_large from None
+    except (OSError, ValueError, SyntaxError, EOFError):
+        raise ToolError(
+            f"{name} is damaged, or is not a PNG, JPEG, GIF, WebP, BMP or TIFF image."
+        ) from None
+    return picture
 
 
-def _webp(data: bytes) -> tuple[int, ...]:
-    if data[12:16] == b"VP8X":
-        return tuple(1 + int.from_bytes(data[at : at + 3], "little") for at in (24, 27))
-    if data[12:16] == b"VP8L":
-        (bits,) = struct.unpack_from("<I", data, 21)
-        return 1 + (bits & 0x3FFF), 1 + (bits >> 14 & 0x3FFF)
-    return tuple(side & 0x3FFF for side in struct.unpack_from("<HH", data, 26))
+def _can_be_sent(picture: "PIL.Image.Image", size: int) -> bool:
+    return (
+        picture.format in _SENT_FORMATS
+        and size <= _SENT_BYTES
+        and max(picture.size) <= _SENT_SIDE
+        and picture.mode != "CMYK"
+        and not getattr(picture, "is_animated", False)
+        and picture.getexif().get(_EXIF_ORIENTATION, 1) == 1  # models ignore the tag
+    )
+
+
+def _upright(picture: "PIL.Image.Image") -> "PIL.Image.Image":
+    from PIL import ImageOps
+
+    picture = ImageOps.exif_transpose(picture)
+    return picture.convert("RGBA" if picture.has_transparency_data else "RGB")
+
+
+def _encoded(picture: "PIL.Image.Image", *, photo: bool) -> tuple[bytes, str]:
+    """As PNG, which keeps small print sharp, unless it is a photograph or would be too large."""
+    import PIL.Image
+
+    if not photo:
+        picture.save(png := io.BytesIO(), "PNG")
+        if png.tell() <= _SENT_BYTES:
+            return png.getvalue(), "PNG"
+    flat = PIL.Image.new("RGB", picture.size, "white")
+    flat.paste(picture, mask=picture if picture.mode == "RGBA" else None)
+    flat.save(jpeg := io.BytesIO(), "JPEG", quality=85)  # 2,000 px of pure noise take 3 MB
+    return jpeg.getvalue(), "JPEG"

@@ -42,8 +42,8 @@ def _read(path: str, size: int, given: Read, call: ToolCall) -> Output:
     with files.open_real(path) as file:
         seen = {path: files.digest(file)}
         start = file.read(_SNIFFED)
-        if kind := images.image_kind(start):
-            output = images.show(call.host, name, kind, start + file.read(images.MOST_BYTES))
+        if images.is_image(start):
+            output = images.show(call.host, name, start + file.read(images.MOST_BYTES))
         elif start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
             output = Output(f"[{name} is UTF-16 text; convert it with iconv in bash]")
         elif start.count(0) > len(start) // 100 + 2:  # a log may hold a stray NUL

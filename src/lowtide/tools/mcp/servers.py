@@ -93,10 +93,10 @@ class Servers:
             data = base64.b64decode(
                 held.blob if isinstance(held, types.BlobResourceContents) else held.data
             )
-            if (kind := images.image_kind(data)) and self._host.model.config.images:
-                return images.show(self._host, "The result", kind, data)
-            path = self._host.session.spills.capture(data, kind or "bin").keep()
-        except (ValueError, OSError) as error:
+            if images.is_image(data) and self._host.model.config.images:
+                return images.show(self._host, "The result", data)
+            path = self._host.session.spills.store(data, "bin")
+        except (ValueError, OSError, ToolError) as error:
             return Output(f"[{held.mime_type} content that could not be stored: {error}]")
         return Output(f"[{len(data):,} bytes of {held.mime_type}, stored at {path}]")
 
