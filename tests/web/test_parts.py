@@ -14,7 +14,7 @@ from lowtide.config.settings import Settings
 from lowtide.core.errors import UsageError
 from lowtide.core.events import Call, Reply, Result
 from lowtide.plugins import Section
-from lowtide.web import forms, prose, render, transcript
+from lowtide.web import forms, markup, phrasebook, transcript
 
 COMMENTED = """\
 # 顶部
@@ -125,7 +125,7 @@ def test_pages_in_either_direction_hold_each_event_once(tmp_path_factory, sizes,
 
 
 def test_both_languages_use_the_same_figures():
-    for key, pair in render.entries().items():
+    for key, pair in phrasebook.entries().items():
         english, chinese = ({part[1:3] for part in Formatter().parse(t) if part[1]} for t in pair)
         assert english == chinese, key
 
@@ -142,4 +142,4 @@ def test_both_languages_use_the_same_figures():
     ],
 )
 def test_emphasis_works_beside_chinese_punctuation(written, drawn):
-    assert prose.markdown(written) == f"<p>{drawn}</p>\n"
+    assert markup.markdown(written) == f"<p>{drawn}</p>\n"

@@ -13,8 +13,9 @@ from lowtide.core.errors import UsageError
 from lowtide.core.events import Reply
 from lowtide.plugins.permissions import Answer
 from lowtide.web import stream, transcript
-from lowtide.web.render import body, fragment, go, hub_of, page, parts, query
-from lowtide.web.room import Room
+from lowtide.web.render import body, fragment, go, hub_of, macros_of, page, query
+from lowtide.web.runner import Runner
+from lowtide.web.watched import WatchedSession
 
 _PAGE_TOKENS = 6_000
 
@@ -33,69 +34,75 @@ class _Answered(Struct):
     answer: Answer
 
 
-def _room(request: Request) -> Room:
-    return hub_of(request).room(request.path_params["session"])
+def _watched(request: Request) -> WatchedSession:
+    return hub_of(request).watch(request.path_params["session"])
+
+
+def _runner(request: Request) -> Runner | None:
+    return hub_of(request).runner_of(_watched(request).id)
 
 
 async def show(request: Request) -> Response:
-    room = _room(request)
-    start, rows = transcript.page_before(room.path, room.end, room.asides)
+    watched = _watched(request)
+    start, rows = transcript.page_before(watched.path, watched.end, watched.asides)
     return page(
         request,
         "chat.html",
-        room=room,
-        workspace=hub_of(request).workspace_of(room),
-        leaf=parts(request, "conversation.html").leaf(room, start, rows),
-        live=stream.Live(request, room).parts(),
+        watched=watched,
+        workspace=hub_of(request).workspace_of(watched),
+        leaf=macros_of(request, "conversation.html").leaf(watched, start, rows),
+        live=stream.LiveParts(request, watched).parts(),
     )
 
 
 async def earlier(request: Request) -> Response:
-    room = _room(request)
-    end = min(query(request, _Place).offset, room.end)
-    start, rows = transcript.page_before(room.path, end, room.asides)
-    return fragment(parts(request, "conversation.html").leaf(room, start, rows))
+    watched = _watched(request)
+    end = min(query(request, _Place).offset, watched.end)
+    start, rows = transcript.page_before(watched.path, end, watched.asides)
+    return fragment(macros_of(request, "conversation.html").leaf(watched, start, rows))
 
 
 async def original(request: Request) -> Response:
     """One page of all that an event put in the context, whatever has become of it since."""
-    room, seq, place = _room(request), request.path_params["seq"], query(request, _Place)
-    part = await asyncio.to_thread(recall.page, room.reader, seq, place.offset, _PAGE_TOKENS)
-    event, step = room.reader.find(seq), room.reader.find(place.step)
-    row = event and transcript.Row(event, step if isinstance(step, Reply) else None)
-    return fragment(parts(request, "conversation.html").original(room, row, place.offset, part))
+    watched, seq, place = _watched(request), request.path_params["seq"], query(request, _Place)
+    part = await asyncio.to_thread(recall.page, watched.reader, seq, place.offset, _PAGE_TOKENS)
+    event, step = watched.reader.find(seq), watched.reader.find(place.step)
+    row = event and transcript.Entry(event, step if isinstance(step, Reply) else None)
+    return fragment(
+        macros_of(request, "conversation.html").original(watched, row, place.offset, part)
+    )
 
 
 async def say(request: Request) -> Response:
-    room, text = _room(request), (await body(request, _Said)).text
+    watched, text = _watched(request), (await body(request, _Said)).text
     if not text.strip():
         raise UsageError("The prompt is empty.")
-    driver = await hub_of(request).driver(room)
-    driver.submit(text)
-    return JSONResponse({}) if driver.room is room else go(f"chat/{driver.room.id}")
+    runner = await hub_of(request).open_runner(watched)
+    runner.submit(text)
+    return JSONResponse({}) if runner.watched is watched else go(f"chat/{runner.watched.id}")
 
 
 async def commands(request: Request) -> Response:
-    driver = await hub_of(request).driver(_room(request))
-    listed = driver.agent.host.commands.values()
-    return fragment(parts(request, "conversation.html").commands(listed))
+    runner = await hub_of(request).open_runner(_watched(request))
+    listed = runner.agent.host.commands.values()
+    return fragment(macros_of(request, "conversation.html").commands(listed))
 
 
 async def stop(request: Request) -> Response:
-    if driver := _room(request).driver:
-        await driver.agent.interrupt()
+    if runner := _runner(request):
+        await runner.agent.interrupt()
     return JSONResponse({})
 
 
 async def withdraw(request: Request) -> Response:
-    driver = await hub_of(request).driver(_room(request))
-    return JSONResponse({"text": "\n\n".join(driver.agent.withdraw())})
+    runner = await hub_of(request).open_runner(_watched(request))
+    return JSONResponse({"text": "\n\n".join(runner.agent.withdraw())})
 
 
 async def answer(request: Request) -> Response:
     given = await body(request, _Answered)
-    if driver := _room(request).driver:
-        driver.answer(given.ask, given.answer)
+    if runner := _runner(request):
+        runner.answer(given.ask, given.answer)
     return JSONResponse({})
 
 

@@ -1,4 +1,4 @@
-"""What one server holds: the settings, and a room for each session in use."""
+"""What one server holds: the settings, the sessions that are looked at, and the open agents."""
 
 import asyncio
 from pathlib import Path
@@ -10,17 +10,19 @@ from lowtide.config.sections import SpillLocal
 from lowtide.core.errors import Busy, UsageError
 from lowtide.core.text import Redactor
 from lowtide.store.sessions import Sessions
-from lowtide.web.room import Driver, Room
+from lowtide.web.runner import Runner
+from lowtide.web.watched import WatchedSession
 
-_ROOMS_KEPT = 8  # beside those with an agent or an open tab
+_SESSIONS_KEPT = 8  # beside those with an agent or an open tab
 
 
 class Hub:
-    """Rooms and drivers belong to the event loop. A worker thread is handed the one it needs."""
+    """It belongs to the event loop. A worker thread is handed the session that it needs."""
 
     def __init__(self, options: Options) -> None:
         self.options, self.workspace = options, (options.workspace or Path.cwd()).resolve()
-        self.rooms: dict[str, Room] = {}
+        self.watched: dict[str, WatchedSession] = {}
+        self.runners: list[Runner] = []
         self.closing = False
         self._opening = asyncio.Lock()
         self._load()
@@ -35,51 +37,57 @@ class Hub:
         """Read the settings again. If they differ, each agent takes them up at its next prompt."""
         before = (self.settings.rows, self.settings.listed)
         self._load()
-        for driver in self.drivers():
-            driver.stale |= before != (self.settings.rows, self.settings.listed)
+        for runner in self.runners:
+            runner.stale |= before != (self.settings.rows, self.settings.listed)
 
-    def drivers(self) -> list[Driver]:
-        return [room.driver for room in tuple(self.rooms.values()) if room.driver]
+    def runner_of(self, session_id: str) -> Runner | None:
+        return next((each for each in self.runners if each.watched.id == session_id), None)
 
-    def room(self, wanted: str) -> Room:
+    def watch(self, wanted: str) -> WatchedSession:
         """Looking at a session takes no lock and needs no key."""
         session_id = self.sessions.resolve(wanted)
-        room = self.rooms.pop(session_id, None) or Room(self.sessions, session_id)
-        unused = [old.id for old in self.rooms.values() if not (old.driver or old.watchers)]
-        for old in unused[:-_ROOMS_KEPT]:
-            del self.rooms[old]
-        self.rooms[session_id] = room
-        room.follow()
-        return room
+        watched = self.watched.pop(session_id, None) or WatchedSession(self.sessions, session_id)
+        unused = [
+            old.id for old in self.watched.values() if not (old.watchers or self.runner_of(old.id))
+        ]
+        for old in unused[:-_SESSIONS_KEPT]:
+            del self.watched[old]
+        self.watched[session_id] = watched
+        watched.follow()
+        return watched
 
-    def workspace_of(self, room: Room) -> Path:
+    def workspace_of(self, watched: WatchedSession) -> Path:
         """A session goes on in its own folder, unless the command line brought it to this one."""
-        if room.driver:
-            return room.driver.agent.workspace
-        own = Path(room.view.header.cwd) if room.view.header else self.workspace
-        return own if room.id != self.first and own.is_dir() else self.workspace
+        if runner := self.runner_of(watched.id):
+            return runner.agent.workspace
+        own = Path(watched.view.header.cwd) if watched.view.header else self.workspace
+        return own if watched.id != self.first and own.is_dir() else self.workspace
 
-    async def driver(self, room: Room | None) -> Driver:
-        """The room's agent, opened if need be. No room asks for a new session."""
+    async def open_runner(self, watched: WatchedSession | None) -> Runner:
+        """The session's agent, opened if need be. None asks for a new session."""
         async with self._opening:
             if self.closing:
                 raise Busy("lowtide is shutting down. Start it again.")
-            if room is None:
-                unused = (d for d in self.drivers() if not (d.busy or d.stale) and _is_blank(d))
+            if watched is None:
+                unused = (d for d in self.runners if not (d.busy or d.stale) and _is_blank(d))
                 return next(unused, None) or await self._open(None, self.workspace, self.options)
-            room = self.room(room.id)
-            old, options, workspace = room.driver, self.options, self.workspace_of(room)
+            watched = self.watch(watched.id)
+            old, options, workspace = (
+                self.runner_of(watched.id),
+                self.options,
+                self.workspace_of(watched),
+            )
             if old and (old.busy or not old.stale):
                 return old
             if old:
                 mode, model = old.agent.permissions.mode, old.agent.host.model.id
                 options = structs.replace(options, permission_mode=mode, model=model)
-                await old.aclose()
-            if room.path.exists():
-                return await self._open(room.id, workspace, options)
-            driver = await self._open(None, workspace, options)  # it was empty, and so is gone
-            room.send_to(driver.room.id)
-            return driver
+                await self._close(old)
+            if watched.path.exists():
+                return await self._open(watched.id, workspace, options)
+            runner = await self._open(None, workspace, options)  # it was empty, and so is gone
+            watched.send_to(runner.watched.id)
+            return runner
 
     async def settled(self) -> None:
         """Wait until no agent is being opened or closed."""
@@ -89,24 +97,30 @@ class Hub:
     async def release(self, session_id: str) -> None:
         """Close a session's agent, so that another process may have it."""
         async with self._opening:
-            if (room := self.rooms.get(session_id)) and room.driver:
-                if room.driver.busy:
+            if runner := self.runner_of(session_id):
+                if runner.busy:
                     raise Busy("The agent is working in that session. Wait, or stop it first.")
-                await room.driver.aclose()
+                await self._close(runner)
 
     async def aclose(self) -> None:
         self.closing = True
         async with self._opening:
-            await asyncio.gather(*(driver.aclose() for driver in self.drivers()))
-        for room in self.rooms.values():
-            room.wake()
+            await asyncio.gather(*(self._close(runner) for runner in self.runners))
+        for watched in self.watched.values():
+            watched.wake()
 
-    async def _open(self, session_id: str | None, workspace: Path, options: Options) -> Driver:
-        driver = Driver(self.room)
-        await driver.open(
+    async def _open(self, session_id: str | None, workspace: Path, options: Options) -> Runner:
+        runner = Runner(self.watch)
+        await runner.open(
             structs.replace(options, session=session_id, resume=False, workspace=workspace)
         )
-        return driver
+        self.runners.append(runner)
+        return runner
+
+    async def _close(self, runner: Runner) -> None:
+        await runner.aclose()
+        self.runners.remove(runner)
+        runner.watched.wake()
 
     def _load(self) -> None:
         options = self.options
@@ -116,5 +130,5 @@ class Hub:
         self.sessions = Sessions(self.settings.home, self.workspace, spill, self.redactor)
 
 
-def _is_blank(driver: Driver) -> bool:
-    return not (driver.agent.session.view.items or driver.room.asides)
+def _is_blank(runner: Runner) -> bool:
+    return not (runner.agent.session.view.items or runner.watched.asides)

@@ -9,7 +9,7 @@ from lowtide.config.builtin import BUILTINS
 from lowtide.core.errors import UsageError
 from lowtide.store.files import replacing
 from lowtide.web import forms
-from lowtide.web.render import body, fragment, hub_of, page, parts
+from lowtide.web.render import body, fragment, hub_of, macros_of, page
 
 
 async def show(request: Request) -> Response:
@@ -45,7 +45,7 @@ async def save(request: Request) -> Response:
         with replacing(path.resolve(), durable=True) as file:  # a symbolic link stays one
             file.write(text.encode())
         hub.reload()
-    return fragment(parts(request, "fields.html").saved(path.name if changes else None))
+    return fragment(macros_of(request, "fields.html").saved(path.name if changes else None))
 
 
 ROUTES = [Route("/plugins", show), Route("/plugins/save", save, methods=["POST"])]

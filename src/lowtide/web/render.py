@@ -1,8 +1,6 @@
 """Templates in the reader's language, and what a request carries."""
 
 import time
-import tomllib
-from collections.abc import Mapping
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -22,11 +20,12 @@ from lowtide.core.errors import UsageError
 from lowtide.core.text import clean, one_line, without_escapes
 from lowtide.insight import rows
 from lowtide.insight.page import macros, templates_in
-from lowtide.insight.phrases import LANGUAGES, Phrasebook
+from lowtide.insight.phrases import Phrasebook
 from lowtide.plugins.permissions import MODES
-from lowtide.web import prose
+from lowtide.web import markup
 from lowtide.web.gauge import gauge
 from lowtide.web.hub import Hub
+from lowtide.web.phrasebook import PagePhrasebook
 
 T = TypeVar("T")
 
@@ -34,36 +33,18 @@ _LARGEST_BODY = 64 << 20
 _RECENT = 12
 
 
-class PageWords(Phrasebook):
-    """The entries of our words.toml, and then those of stats."""
-
-    def __call__(self, key: str, /, **values: object) -> str:
-        if key not in entries():
-            return super().__call__(key, **values)
-        return self.vformat(entries()[key][LANGUAGES.index(self.language)], (), values)
-
-    def described(self, key: str, english: str) -> str:
-        """A setting's description. The English is the schema's own, so only Chinese is listed."""
-        return _table()["zh"].get(key, english) if self.language == "zh" else english
-
-
-def entries() -> Mapping[str, list[str]]:
-    found: Mapping[str, list[str]] = _table()["words"]
-    return found
-
-
 def hub_of(request: Request) -> Hub:
     hub: Hub = request.app.state.hub
     return hub
 
 
-def parts(request: Request, template: str) -> Any:
+def macros_of(request: Request, template: str) -> Any:
     """The macros of a template, as attributes that return markup."""
     return _environment(_language(request)).get_template(template).module
 
 
-def fragment(markup: str, status: int = 200) -> Response:
-    return HTMLResponse(clean(markup), status)  # a path may hold bytes that are not UTF-8
+def fragment(html: str, status: int = 200) -> Response:
+    return HTMLResponse(clean(html), status)  # a path may hold bytes that are not UTF-8
 
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
@@ -73,9 +54,9 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
         "base": f"{request.scope['root_path']}/",
         "theme": request.cookies.get("lowtide-theme", ""),
         "recent": list(islice(listed, _RECENT)),
-        "working": {driver.room.id for driver in hub.drivers() if driver.busy},
+        "working": {runner.watched.id for runner in hub.runners if runner.busy},
         "has_stats": hub.settings.section(StatsView) is not None,
-        "room": None,
+        "watched": None,
     }
     found = _environment(_language(request)).get_template(template)
     return fragment(found.render(shell | values), status)
@@ -117,17 +98,12 @@ def _when(moment: float) -> str:
 
 
 @cache
-def _table() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_name("words.toml").read_text(encoding="utf-8"))
-
-
-@cache
 def _environment(language: str) -> Environment:
     environment = templates_in(Path(__file__).with_name("templates"))
     environment.filters |= {
-        "markdown": prose.markdown,
-        "diff_lines": prose.diff_lines,
-        "spelled_out": prose.spelled_out,
+        "markdown": markup.markdown,
+        "diff_lines": markup.diff_lines,
+        "spelled_out": markup.spelled_out,
         "plain": without_escapes,
         "line": one_line,
         "json": lambda value: msgspec.json.encode(value).decode(),
@@ -138,7 +114,7 @@ def _environment(language: str) -> Environment:
         "narrate": narrate,
         "text_of": recall.text_of,
     }
-    words = PageWords(language)
-    environment.globals |= {"words": words, "insight": macros(words), "rows": rows}
+    say = PagePhrasebook(language)
+    environment.globals |= {"say": say, "insight": macros(say), "rows": rows}
     environment.globals |= {"gauge": gauge, "MODES": MODES}
     return environment

@@ -16,7 +16,7 @@ from lowtide.context.view import View
 from lowtide.core.errors import LowtideError
 from lowtide.insight import sources
 from lowtide.store.sessions import Listing, Sessions
-from lowtide.web.render import body, fragment, go, hub_of, page, parts, query
+from lowtide.web.render import body, fragment, go, hub_of, macros_of, page, query
 
 _PAGE = 30
 _PATIENCE = 2.0  # seconds of searching, before the rest is left to the next page
@@ -60,15 +60,15 @@ def elsewhere(request: Request) -> Response:
     own = hub_of(request).sessions
     paths = [path for path in sources.recent(own, 60) if not path.is_relative_to(own.folder)]
     found = [(str(path), path.stat().st_mtime) for path in paths[:15]]
-    return fragment(parts(request, "figures.html").logs(found))
+    return fragment(macros_of(request, "figures.html").logs(found))
 
 
 async def new(request: Request) -> Response:
     text = (await body(request, _Start)).text
-    driver = await hub_of(request).driver(None)
+    runner = await hub_of(request).open_runner(None)
     if text.strip():
-        driver.submit(text)
-    return go(f"chat/{driver.room.id}")
+        runner.submit(text)
+    return go(f"chat/{runner.watched.id}")
 
 
 async def fork(request: Request) -> Response:
@@ -88,8 +88,8 @@ async def delete(request: Request) -> Response:
     await hub.release(session_id := path.parent.name)
     if path.exists():  # an empty one went with its agent
         await asyncio.to_thread(hub.sessions.delete, session_id)
-    if room := hub.rooms.pop(session_id, None):
-        room.wake()
+    if watched := hub.watched.pop(session_id, None):
+        watched.wake()
     return go("./")
 
 

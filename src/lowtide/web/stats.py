@@ -22,8 +22,8 @@ from lowtide.insight.importers import Log
 from lowtide.insight.replay import Comparison, Recording, Replay
 from lowtide.insight.report import Report
 from lowtide.web import forms
-from lowtide.web.render import body, fragment, hub_of, page, parts, query
-from lowtide.web.room import Room
+from lowtide.web.render import body, fragment, hub_of, macros_of, page, query
+from lowtide.web.watched import WatchedSession
 
 _STEPS = 150  # in one page of the table
 _ITEMS = 80  # in one page of what the model saw
@@ -42,13 +42,15 @@ class _Asked(Struct):
 
 class _Source(Struct):
     path: Path
-    room: Room | None
+    watched: WatchedSession | None
 
     async def render(self, draw: Callable[[Report], Response]) -> Response:
         """Measure and draw in a thread: a long log must not hold up a running turn."""
 
         def work() -> Response:
-            with self.room.measured() if self.room else nullcontext(self._foreign()) as report:
+            with (
+                self.watched.measured() if self.watched else nullcontext(self._foreign()) as report
+            ):
                 return draw(report)
 
         return await asyncio.to_thread(work)
@@ -70,15 +72,15 @@ def _source(request: Request) -> tuple[_Asked, _Source]:
     if not path.is_file():
         raise UsageError(f"{path} is not a regular file. Name a log.")
     ours = path == hub.sessions.folder / path.parent.name / "log.jsonl"
-    return asked, _Source(path, hub.room(path.parent.name) if ours else None)
+    return asked, _Source(path, hub.watch(path.parent.name) if ours else None)
 
 
 async def show(request: Request) -> Response:
     (asked, source), hub = _source(request), hub_of(request)
     values: dict[str, Any] = {
         "of": asked.of,
-        "room": source.room,
-        "seq": source.room and source.room.view.seq,  # taken before the figures are
+        "watched": source.watched,
+        "seq": source.watched and source.watched.view.seq,  # taken before the figures are
         "path": source.path,
         "what_if": [forms.form(hub.settings, row, keys) for row, keys in _WHAT_IF.items()],
         "target": forms.target(hub.settings).name,
@@ -95,7 +97,7 @@ async def figures(request: Request) -> Response:
 
 def _figures(request: Request, report: Report, asked: _Asked) -> dict[str, str]:
     """The parts that change as a session goes on, by the id of their element."""
-    macros, total = parts(request, "figures.html"), len(report.steps)
+    macros, total = macros_of(request, "figures.html"), len(report.steps)
     end = min(asked.until or total, total)
     shown = report
     if end < total:
@@ -114,7 +116,7 @@ async def step(request: Request) -> Response:
     asked, source = _source(request)
     view, event = await asyncio.to_thread(_seen_at, source.path, asked.seq)
     end = min(asked.until or len(view.items), len(view.items))
-    macros, start = parts(request, "figures.html"), max(0, end - _ITEMS)
+    macros, start = macros_of(request, "figures.html"), max(0, end - _ITEMS)
     draw = macros.items if asked.until else macros.seen
     return fragment(draw(asked.of, view, event, start, end))
 
@@ -146,7 +148,7 @@ async def replay(request: Request) -> Response:
         return Replay(Recording(Log(source.path).events()), settings).compare(patched=True)
 
     comparison = await asyncio.to_thread(compare)
-    return fragment(parts(request, "figures.html").replayed(comparison))
+    return fragment(macros_of(request, "figures.html").replayed(comparison))
 
 
 ROUTES = [

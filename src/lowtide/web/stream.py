@@ -18,8 +18,9 @@ from starlette.responses import Response, StreamingResponse
 from lowtide.core.errors import LowtideError
 from lowtide.core.events import Result
 from lowtide.web import transcript
-from lowtide.web.render import hub_of, parts, query
-from lowtide.web.room import Room
+from lowtide.web.render import hub_of, macros_of, query
+from lowtide.web.runner import Runner
+from lowtide.web.watched import WatchedSession
 
 _POLL = 1.0  # seconds; a session that another process writes wakes nobody here
 _FRAME = 0.04
@@ -32,50 +33,54 @@ class _Cursor(Struct):
     chat: bool = False  # the stats tab only needs to know that something happened
 
 
-class Live:
+class LiveParts:
     """The parts of the chat page that are replaced as a whole, by the id of their element."""
 
-    def __init__(self, request: Request, room: Room) -> None:
-        self._macros, self._room = parts(request, "live.html"), room
-        self._options = hub_of(request).options
+    def __init__(self, request: Request, watched: WatchedSession) -> None:
+        self._macros, self._watched = macros_of(request, "live.html"), watched
+        self._hub = hub_of(request)
         self._seq, self._logged = -1, dict[str, str]()
 
     def parts(self) -> dict[str, str]:
-        macros, room, driver = self._macros, self._room, self._room.driver
-        if self._seq != room.view.seq:
-            self._seq = room.view.seq
+        macros, watched, runner = self._macros, self._watched, self._hub.runner_of(self._watched.id)
+        if self._seq != watched.view.seq:
+            self._seq = watched.view.seq
             self._logged = {
-                "title": macros.title(room),
-                "gauge": macros.tide(room.view),
-                "queue": macros.queue(room),
+                "title": macros.title(watched),
+                "gauge": macros.tide(watched.view),
+                "queue": macros.queue(watched),
             }
-        mode = driver.agent.permissions.mode if driver else self._options.permission_mode
+        mode = runner.agent.permissions.mode if runner else self._hub.options.permission_mode
         return self._logged | {
-            "draft": macros.draft(driver, room.view),
-            "status": macros.status(driver),
-            "asks": macros.asks(driver, room),
+            "draft": macros.draft(runner, watched.view),
+            "status": macros.status(runner),
+            "asks": macros.asks(runner, watched),
             "mode": macros.mode(mode),
         }
 
 
 async def respond(request: Request) -> Response:
-    room, cursor = hub_of(request).room(request.path_params["session"]), query(request, _Cursor)
-    cursor.asides = min(cursor.asides, len(room.asides))  # the room may be a newer one
-    return StreamingResponse(_messages(request, room, cursor), media_type="text/event-stream")
+    watched, cursor = hub_of(request).watch(request.path_params["session"]), query(request, _Cursor)
+    cursor.asides = min(cursor.asides, len(watched.asides))  # they may have been forgotten
+    return StreamingResponse(_messages(request, watched, cursor), media_type="text/event-stream")
 
 
-async def _messages(request: Request, room: Room, cursor: _Cursor) -> AsyncIterator[str]:
-    hub, live, sent = hub_of(request), Live(request, room), dict[str, Any]()
-    room.watchers += 1
+async def _messages(
+    request: Request, watched: WatchedSession, cursor: _Cursor
+) -> AsyncIterator[str]:
+    hub, live, sent = hub_of(request), LiveParts(request, watched), dict[str, Any]()
+    watched.watchers += 1
     try:
         while not hub.closing:
-            changed, started = room.changed, time.monotonic()
+            changed, started = watched.changed, time.monotonic()
             try:
-                message = _advance(request, room, cursor)
-                state = _state(room) | (live.parts() if cursor.chat else {})
+                message = _advance(request, watched, cursor)
+                state = _state(watched, hub.runner_of(watched.id)) | (
+                    live.parts() if cursor.chat else {}
+                )
             except (OSError, LowtideError):  # deleted or damaged: the next page says which
                 await hub.settled()
-                message, state = _ending(room, cursor), {}
+                message, state = _ending(watched, cursor), {}
             if fresh := {key: value for key, value in state.items() if sent.get(key) != value}:
                 message["state"], sent = fresh, state
             took = time.monotonic() - started
@@ -85,40 +90,40 @@ async def _messages(request: Request, room: Room, cursor: _Cursor) -> AsyncItera
             if "go" in message:
                 return
             await asyncio.sleep(max(_FRAME, _REST * took))
-            if cursor.offset >= room.end:
+            if cursor.offset >= watched.end:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), _POLL)
     finally:
-        room.watchers -= 1
+        watched.watchers -= 1
 
 
-def _advance(request: Request, room: Room, cursor: _Cursor) -> dict[str, Any]:
-    room.follow()
-    unseen = room.asides[cursor.asides :]
+def _advance(request: Request, watched: WatchedSession, cursor: _Cursor) -> dict[str, Any]:
+    watched.follow()
+    unseen = watched.asides[cursor.asides :]
     if any(aside.moved for aside in unseen):
-        return _ending(room, cursor)
+        return _ending(watched, cursor)
     if not cursor.chat:
-        cursor.offset, cursor.asides = room.end, len(room.asides)
+        cursor.offset, cursor.asides = watched.end, len(watched.asides)
         return {}
-    cursor.offset, rows = transcript.page_after(room.path, cursor.offset, unseen)
+    cursor.offset, rows = transcript.page_after(watched.path, cursor.offset, unseen)
     cursor.asides += sum(isinstance(row.event, transcript.Aside) for row in rows)
-    return {"rows": parts(request, "conversation.html").listed(room, rows)} if rows else {}
+    return {"rows": macros_of(request, "conversation.html").listed(watched, rows)} if rows else {}
 
 
-def _ending(room: Room, cursor: _Cursor) -> dict[str, Any]:
-    moves = [aside.text for aside in room.asides[cursor.asides :] if aside.moved]
+def _ending(watched: WatchedSession, cursor: _Cursor) -> dict[str, Any]:
+    moves = [aside.text for aside in watched.asides[cursor.asides :] if aside.moved]
     if moves:
         return {"go": f"chat/{moves[-1]}"}
-    return {"go": f"chat/{room.id}" if room.path.exists() else "./"}
+    return {"go": f"chat/{watched.id}" if watched.path.exists() else "./"}
 
 
-def _state(room: Room) -> dict[str, Any]:
-    view, driver = room.view, room.driver
+def _state(watched: WatchedSession, runner: Runner | None) -> dict[str, Any]:
+    view = watched.view
     return {
         "seq": view.seq,
-        "held": driver is not None,
-        "busy": bool(driver and driver.busy),
-        "asking": bool(driver and driver.asks),
+        "held": runner is not None,
+        "busy": bool(runner and runner.busy),
+        "asking": bool(runner and runner.asks),
         "checkpoint": view.checkpoint.seq if view.checkpoint else 0,
         "folded": view.checkpoint.through if view.checkpoint else 0,
         "cut": [item.seq for item in view.items if isinstance(item, Result) and item.cut],

@@ -23,7 +23,7 @@ class Aside(Struct):
     moved: bool = False  # `text` is the session that the agent has gone on to
 
 
-class Row(Struct):
+class Entry(Struct):
     event: Logged | Aside
     step: Reply | None = None  # the latest reply
 
@@ -39,7 +39,7 @@ def end_of(path: Path) -> int:
     return next((at + len(line) for at, line in _backwards(path, path.stat().st_size)), 0)
 
 
-def page_before(path: Path, end: int, asides: Sequence[Aside]) -> tuple[int, list[Row]]:
+def page_before(path: Path, end: int, asides: Sequence[Aside]) -> tuple[int, list[Entry]]:
     """The rows that lead up to offset `end`, and the offset at which they start."""
     start, events = 0, []
     for at, event in _events_before(path, end):
@@ -50,7 +50,7 @@ def page_before(path: Path, end: int, asides: Sequence[Aside]) -> tuple[int, lis
     return start, _rows(events[::-1], [aside for aside in asides if start < aside.at <= end], None)
 
 
-def page_after(path: Path, start: int, asides: Sequence[Aside]) -> tuple[int, list[Row]]:
+def page_after(path: Path, start: int, asides: Sequence[Aside]) -> tuple[int, list[Entry]]:
     """The next rows from offset `start` on, and the offset at which they end."""
     end, events, step = start, [], None
     for at, line in islice(log.lines(path, start), _PAGE):
@@ -63,11 +63,11 @@ def page_after(path: Path, start: int, asides: Sequence[Aside]) -> tuple[int, li
     return end, _rows(events, [aside for aside in asides if aside.at <= end], step)
 
 
-def _rows(events: list[tuple[int, Logged]], asides: list[Aside], step: Reply | None) -> list[Row]:
-    placed = [(aside.at, Row(aside)) for aside in asides]
+def _rows(events: list[tuple[int, Logged]], asides: list[Aside], step: Reply | None) -> list[Entry]:
+    placed = [(aside.at, Entry(aside)) for aside in asides]
     for at, event in events:
         step = event if isinstance(event, Reply) else step
-        placed.append((at, Row(event, step)))
+        placed.append((at, Entry(event, step)))
     return [row for _, row in sorted(placed, key=lambda pair: pair[0])]
 
 
