@@ -1,8 +1,7 @@
 """Connecting an engine to the models that the settings name."""
 
 from lowtide.config.document import suggest
-from lowtide.config.model import Model
-from lowtide.config.models import default_output
+from lowtide.config.model import Model, default_output
 from lowtide.context.budget import budget_for
 from lowtide.context.engine import Engine
 from lowtide.context.extension import Summarizer

@@ -10,7 +10,7 @@ from lowtide.api.bridge import called, wait
 from lowtide.api.journal import HostJournal
 from lowtide.api.mirror import Mirror
 from lowtide.api.styles import Anthropic, OpenAI, Style, plain
-from lowtide.config.models import default_output
+from lowtide.config.model import default_output
 from lowtide.context import recall
 from lowtide.context.engine import Engine
 from lowtide.context.settings import ContextSettings

@@ -33,6 +33,10 @@ class ModelConfig(Section, omit_defaults=True):
         Annotated[float, Meta(gt=0)] | None, Meta(description="How long an idle cache lasts.")
     ] = None
     images: Annotated[bool | None, Meta(description="Whether the model takes images.")] = None
+    # Claude's limit once a request has over 20 images. Any session may be switched to Claude.
+    max_image_side: Annotated[
+        int, Meta(ge=64, description="An image is scaled to at most this many pixels a side.")
+    ] = 2000
     idle_timeout_seconds: Annotated[
         float, Meta(gt=0, description="Give up on a reply that is silent for this long.")
     ] = 300
@@ -50,3 +54,7 @@ class Model(Struct, frozen=True):
     base_url: str
     config: ModelConfig
     key_source: str = "apiKey"  # where the user would mend the key: a variable or a file
+
+
+def default_output(window: int) -> int:
+    return min(window // 4, 32_768)

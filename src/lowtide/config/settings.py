@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from lowtide.config import document, models
+from lowtide.config import document, resolution
 from lowtide.config.builtin import BUILTINS, READ_ONLY_TOOLS
 from lowtide.config.catalog import KNOWN, PROVIDER_DEFAULTS, known
 from lowtide.config.discovery import is_plugin
 from lowtide.config.document import Document, RowEntry
-from lowtide.config.model import Model
+from lowtide.config.model import Model, default_output
+from lowtide.config.presets import KEY_VARIABLES
 from lowtide.config.rows import UNLOADED, NoSettings, Row, builtin_id, row_type
 from lowtide.config.secrets import is_secret, secrets_in
 from lowtide.context.budget import Budget, budget_for
@@ -64,9 +65,9 @@ class Settings:
         self.extended = extended
         self.files: list[Path] = []
         self.rows: dict[str, Row] = {}
-        self.listed: dict[str, models.Listed] = {}  # the default comes first
+        self.listed: dict[str, resolution.Listed] = {}  # the default comes first
         self.warnings: list[str] = []
-        self.secrets = secrets_in({name: environment.get(name) for name in models.KEY_VARIABLES})
+        self.secrets = secrets_in({name: environment.get(name) for name in KEY_VARIABLES})
         self._aliases: dict[str, str] = {}
         for name, builtin in BUILTINS.items():
             if builtin.enabled and (kind := row_type(name, self.home)):
@@ -85,15 +86,15 @@ class Settings:
         rows = (row.settings for row in self.rows.values() if row.enabled)
         return next((settings for settings in rows if type(settings) is kind), None)
 
-    def find(self, model_id: str | None = None) -> models.Listed:
+    def find(self, model_id: str | None = None) -> resolution.Listed:
         """A model, whether or not it can be called."""
         if model_id is None:
             default = next(iter(self.listed.values()), None)
-            return default or models.by_key(self.environment, str(settings_file(self.home)))
+            return default or resolution.by_key(self.environment, str(settings_file(self.home)))
         if model_id in self.listed:
             return self.listed[model_id]
         if known(model_id):
-            return models.unlisted(model_id, self.environment)
+            return resolution.unlisted(model_id, self.environment)
         advice = document.suggest(model_id, [*self.listed, *KNOWN])
         raise UsageError(f"No model has the id `{model_id}`. {advice}")
 
@@ -127,7 +128,7 @@ class Settings:
         window = window or model.config.context_window
         if window is None:
             return None
-        output = model.config.max_output_tokens or models.default_output(window)
+        output = model.config.max_output_tokens or default_output(window)
         try:
             return budget_for(window, output, self.context(model))
         except UsageError as error:
@@ -149,11 +150,13 @@ class Settings:
         return [*layers, *patches]
 
     def _apply(self, layer: Document, where: str, source: Path | None) -> None:
-        listed: dict[str, models.Listed] = {}
+        listed: dict[str, resolution.Listed] = {}
         for model in layer.models or ():
             if model.id in listed:
                 raise UsageError(f"{where}: the model `{model.id}` is listed twice. Rename one.")
-            listed[model.id] = models.resolve(model, f"{where}: model {model.id}", self.environment)
+            listed[model.id] = resolution.resolve(
+                model, f"{where}: model {model.id}", self.environment
+            )
             self._note_secrets(model.config, msgspec.to_builtins(listed[model.id].model.config))
         self.listed = listed | {key: old for key, old in self.listed.items() if key not in listed}
         entries = list(layer.plugins or ())

@@ -18,8 +18,8 @@ from lowtide.models.dialect import (
     call_name,
     has_reasoning,
 )
-from lowtide.models.draft import Block, Draft, Finish, Kind, usage_of
 from lowtide.models.faults import reported
+from lowtide.models.partial import Block, Finish, Kind, PartialReply, usage_of
 from lowtide.models.wire import Json, encode, separated
 
 _FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "filtered"}
@@ -31,7 +31,7 @@ _FOREIGN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_va
 _SAME = True  # stands in `reasoning_details` for a text that is the reply's reasoning
 
 
-class ChatDraft(Draft):
+class ChatPartial(PartialReply):
     def __init__(self) -> None:
         super().__init__()
         self._reasoning_field = _REASONING[0]
@@ -120,7 +120,7 @@ class ChatDraft(Draft):
 
 class Chat(Dialect):
     array = "messages"
-    draft = ChatDraft
+    draft = ChatPartial
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)

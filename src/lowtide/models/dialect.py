@@ -19,7 +19,7 @@ from lowtide.core.errors import ModelError
 from lowtide.core.events import Call, Checkpoint, Envelope, Item, Reply, Result
 from lowtide.core.request import Request
 from lowtide.core.text import clean
-from lowtide.models.draft import Draft
+from lowtide.models.partial import PartialReply
 from lowtide.models.wire import Json, encode
 
 BLANK = "(empty)"  # several providers refuse a message with nothing in it
@@ -44,7 +44,7 @@ class Picture(Struct):
 
 class Dialect(ABC):
     array: ClassVar[str]  # the field that holds the conversation
-    draft: ClassVar[type[Draft]]
+    draft: ClassVar[type[PartialReply]]
     hides_cap: ClassVar[bool] = False  # whether only usage may show that a reply hit its cap
 
     def __init__(self, model: Model) -> None:

@@ -7,7 +7,7 @@ from lowtide.core.calls import arguments
 from lowtide.core.events import Envelope, Reply, Result
 from lowtide.core.request import Request
 from lowtide.models.dialect import BLANK, Dialect, Fragment, Picture, call_id, call_name
-from lowtide.models.draft import Block, Draft, Finish, laid_out, usage_of
+from lowtide.models.partial import Block, Finish, PartialReply, laid_out, usage_of
 from lowtide.models.wire import Json, encode, separated, with_field
 
 _FINISHES: dict[str, Finish] = {
@@ -18,7 +18,7 @@ _FINISHES: dict[str, Finish] = {
 _PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
-class MessagesDraft(Draft):
+class MessagesPartial(PartialReply):
     def __init__(self) -> None:
         super().__init__()
         self._counts: Json = {}
@@ -88,7 +88,7 @@ class MessagesDraft(Draft):
 
 class Messages(Dialect):
     array = "messages"
-    draft = MessagesDraft
+    draft = MessagesPartial
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)

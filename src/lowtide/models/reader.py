@@ -8,13 +8,13 @@ from lowtide.config.document import MALFORMED
 from lowtide.core.errors import ModelError
 from lowtide.core.events import Reply
 from lowtide.core.text import clean
-from lowtide.models.draft import Draft
 from lowtide.models.faults import refusal, reported
+from lowtide.models.partial import PartialReply
 from lowtide.models.wire import MAX_EVENT_BYTES, EventSplitter, decode
 
 
 class Reader:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: PartialReply) -> None:
         self.draft = draft
         self._events = EventSplitter()
         self._opening = b""  # gateways get the content type wrong, so the first byte decides

@@ -12,8 +12,8 @@ from lowtide.models.dialect import (
     call_id,
     call_name,
 )
-from lowtide.models.draft import Block, Draft, Kind, laid_out, usage_of
 from lowtide.models.faults import reported
+from lowtide.models.partial import Block, Kind, PartialReply, laid_out, usage_of
 from lowtide.models.wire import Json, separated
 
 _DELTAS: dict[str, Kind] = {
@@ -28,7 +28,7 @@ _KEPT = ("id", "phase", "encrypted_content")
 _LEAST_OUTPUT = 16  # the API refuses a lower cap
 
 
-class ResponsesDraft(Draft):
+class ResponsesPartial(PartialReply):
     def take(self, event: Json) -> None:
         name = event.get("type", "")
         if kind := _DELTAS.get(name):
@@ -85,7 +85,7 @@ class ResponsesDraft(Draft):
 
 class Responses(Dialect):
     array = "input"
-    draft = ResponsesDraft
+    draft = ResponsesPartial
     hides_cap = True  # llama.cpp calls a response that it cut off "completed"
 
     def path(self, base: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from lowtide.config.model import Model
-from lowtide.config.models import KEY_VARIABLES
+from lowtide.config.presets import KEY_VARIABLES
 from lowtide.config.settings import Settings
 from lowtide.context.extension import Policy, Summarizer
 from lowtide.core.live import Notice

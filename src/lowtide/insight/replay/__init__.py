@@ -7,7 +7,7 @@ replay.run("patched", context_settings)     # one more column
 
 from msgspec import structs
 
-from lowtide.config.models import default_output
+from lowtide.config.model import default_output
 from lowtide.config.settings import Settings
 from lowtide.context.settings import ContextSettings, Micro
 from lowtide.core.errors import ContextFull, UsageError

@@ -7,11 +7,10 @@ from urllib.parse import urlsplit
 from msgspec import Struct, structs
 
 from lowtide.config import document
-from lowtide.config.catalog import DEFAULT_MODELS, HOUR, KNOWN, PROVIDER_DEFAULTS, hour_long, known
+from lowtide.config.catalog import DEFAULT_MODELS, HOUR, PROVIDER_DEFAULTS, hour_long, known
 from lowtide.config.model import Model, ModelConfig
+from lowtide.config.presets import KEY_VARIABLES
 from lowtide.core.errors import UsageError
-
-KEY_VARIABLES = sorted({entry.key_variable for entry in KNOWN.values()})
 
 
 class Listed(Struct):
@@ -77,10 +76,6 @@ def by_key(environment: Mapping[str, str], settings_file: str) -> Listed:
     )
     fallback = structs.replace(candidates[0], problem=problem)
     return next((listed for listed in candidates if not listed.problem), fallback)
-
-
-def default_output(window: int) -> int:
-    return min(window // 4, 32_768)
 
 
 def _host(url: str, where: str) -> str:

@@ -35,7 +35,7 @@ class Block(Struct):
         return _mended("".join(self.pieces))
 
 
-class Draft(ABC):
+class PartialReply(ABC):
     """Takes one dialect's events. `finish` is None until the model has said why it stopped."""
 
     def __init__(self) -> None:
