@@ -33,7 +33,7 @@ def setup(host: Host, settings: Settings) -> None:
         return "\n".join(f"{path}: {fault}" for path, fault in broken.items())
 
     def after_tool(call: Call, output: Output) -> None:
-        if not output.diff:  # the call changed no file
+        if not output.hunks:  # the call changed no file
             return
         for path in output.seen:
             broken.pop(path, None)

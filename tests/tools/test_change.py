@@ -8,7 +8,7 @@ import pytest
 from scripted import call
 
 from lowtide.context.markers import PRUNED
-from lowtide.tools.diff import unified
+from lowtide.core import hunks
 
 
 def edit(bench, old, new, **more):
@@ -111,17 +111,21 @@ def test_a_read_only_file_is_not_replaced_behind_its_mode(bench):
 def test_each_diff_applies(tmp_path):
     rng, path = random.Random(0), tmp_path / "a.txt"
     for _ in range(25):
-        old = [f"line {n}\n" for n in range(rng.randrange(1, 60))]
+        old = [f"line {n % 700}\n" for n in range(rng.choice([1, 9, 60, 1500]))]
         new = [*old]
-        for change in range(rng.randrange(1, 4)):
+        for change in range(rng.randrange(1, 5)):
             at = rng.randrange(len(new) + 1)
-            new[at : at + rng.randrange(3)] = [f"new {change}\n"] * rng.randrange(1, 3)
+            new[at : at + rng.randrange(3)] = [f"new {change}\n"] * rng.choice([1, 2, 600])
         path.write_text("".join(old))
-        diff = unified("a.txt", "".join(old), "".join(new)) + "\n"
-        subprocess.run(["git", "apply"], input=diff, text=True, cwd=tmp_path, check=True)
+        found = hunks.between("a.txt", "".join(old), "".join(new))
+        diff = hunks.unified(found)
+        subprocess.run(["git", "apply"], input=diff + "\n", text=True, cwd=tmp_path, check=True)
         assert path.read_text() == "".join(new)
+        assert hunks.from_format_1(diff) == found
+        for line in (line for hunk in found for line in hunks.numbered(hunk)):
+            assert (old if line.sign == "-" else new)[line.number - 1] == line.text + "\n"
 
 
 def test_a_huge_diff_is_cut():
-    lines = unified("a", "a\nb\n" * 100_000, "b\nc\n" * 100_000).split("\n")
-    assert len(lines) < 210 and "not shown" in lines[-1]
+    found = hunks.between("a", "a\nb\n" * 100_000, "b\nc\n" * 100_000)
+    assert sum(len(hunk.lines) for hunk in found) == hunks.MOST_LINES and found[-1].cut

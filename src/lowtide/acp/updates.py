@@ -8,7 +8,7 @@ from typing import Any
 from acp import schema
 
 from lowtide.agent.narration import narrate
-from lowtide.core import calls
+from lowtide.core import calls, hunks
 from lowtide.core.events import Call, Reply, Result, User
 from lowtide.core.live import Delta, Live, Notice, ToolStarted
 from lowtide.core.text import without_escapes
@@ -79,8 +79,8 @@ class Updates:
     def _end(self, result: Result) -> schema.ToolCallProgress:
         shown, call = self._running.pop(result.call)
         content: list[Any] = [verbatim(result.original or result.text)]
-        if result.diff and (path := self._path(call)):
-            content = [*_hunks(path, result.diff), *content]
+        if result.hunks and (path := self._path(call)):
+            content = [*_hunks(path, result.hunks), *content]
         status: Any = "failed" if result.error else "completed"
         return schema.ToolCallProgress(tool_call_id=shown, status=status, content=content)
 
@@ -111,12 +111,9 @@ def _text(text: str) -> schema.TextContentBlock:
     return schema.TextContentBlock(text=text)
 
 
-def _hunks(path: str, diff: str) -> Iterator[Any]:
-    for hunk in re.split(r"(?m)^@@.*\n", diff)[1:]:
-        lines = hunk.split("\n")
-        old, new = (
-            "".join(f"{line[1:]}\n" for line in lines if line.startswith((" ", sign)))
-            for sign in "-+"
-        )
+def _hunks(path: str, changes: list[hunks.Hunk]) -> Iterator[Any]:
+    for hunk in changes:
+        old, new = hunks.side(hunk, "-"), hunks.side(hunk, "+")
         yield schema.FileEditToolCallContent(path=path, old_text=old or None, new_text=new)
-        yield from (verbatim(line[2:]) for line in lines if line.startswith("\\"))
+        if hunk.cut:
+            yield verbatim("The rest is not shown")

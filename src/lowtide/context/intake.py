@@ -12,6 +12,7 @@ from lowtide.context.rules import rules_in
 from lowtide.context.settings import Planner
 from lowtide.context.tidy import tidy
 from lowtide.core.events import Call, Image, Result, Spill, User
+from lowtide.core.hunks import Hunk, unified
 from lowtide.core.live import Notice
 from lowtide.core.text import clean
 from lowtide.core.tokens import estimate, head, message_tokens, tail
@@ -28,8 +29,13 @@ class Output(Struct):
     terminal: bool = False  # written for a terminal, so its noise may be taken out
     images: list[Image] = []
     seen: dict[str, str] = {}
-    diff: str | None = None
+    hunks: list[Hunk] = []
     seconds: float | None = None
+
+    @property
+    def diff(self) -> str:
+        """The hunks as the text of a unified diff."""
+        return unified(self.hunks)
 
     def tokens(self) -> int:
         content = self.content
@@ -76,7 +82,7 @@ class Intake:
         return self._journal.append(
             Result(
                 *(call.id, call.name, text, tokens, output.error, stored, original),
-                *(output.images, output.seen, output.diff, output.seconds, leans),
+                *(output.images, output.seen, output.hunks, output.seconds, leans),
             )
         )
 

@@ -260,7 +260,7 @@ class View(Struct):
         while at and isinstance(self.items[at - 1], Note):
             at -= 1
         original = result.original if result.leans else None
-        self._add(structs.replace(result, original=original, diff=None, seen={}), at)
+        self._add(structs.replace(result, original=original, hunks=[], seen={}), at)
 
     def _note(self, note: Note) -> None:
         if note.key and note.text:

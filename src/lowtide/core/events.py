@@ -6,8 +6,9 @@ size, so that nothing is counted twice. An event is never changed once it is in 
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from lowtide.core.hunks import Hunk, from_format_1, unified
 from lowtide.core.prices import Amount, Count, Prices, Usage
 
 LOG_VERSION = 2
@@ -156,10 +157,20 @@ class Result(Event, tag="result"):
     original: str | None = None  # set if `text` had noise or repeated passages taken out
     images: list[Image] = []
     seen: dict[str, str] = {}  # path -> digest, for each file that the call read or wrote
-    diff: str | None = None  # for people; never sent
+    hunks: list[Hunk] = []  # for people; never sent
     seconds: Amount | None = None
     leans: list[int] = []  # the earlier results that hold those passages
     cut: bool = False  # only in a view: a `Rewrite` has replaced the text
+    format_1_diff: str | None = field(default=None, name="diff")
+
+    def __post_init__(self) -> None:
+        if self.format_1_diff:
+            self.hunks, self.format_1_diff = from_format_1(self.format_1_diff), None
+
+    @property
+    def diff(self) -> str:
+        """The hunks as the text of a unified diff."""
+        return unified(self.hunks)
 
 
 class Edit(Part):

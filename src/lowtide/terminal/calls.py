@@ -1,14 +1,11 @@
 """A tool call as one line, with its diff or the end of its error below."""
 
-import re
-
-from lowtide.core import calls
+from lowtide.core import calls, hunks
 from lowtide.core.events import Call, Result
 from lowtide.core.figures import seconds
 from lowtide.core.layout import clip
 from lowtide.terminal.rows import BAD, BOLD, DIM, GOOD, Row, clipped, width_of, wrapped
 
-_HUNK = re.compile(r"@@ -(\d+),\d+ \+(\d+)")
 _DIFF_LINES = 40
 _ERROR_LINES = 4
 _TODO_MARKS = {"completed": ("✓", DIM), "in_progress": ("▸", BOLD)}
@@ -29,11 +26,10 @@ def call_row(call: Call, mark: tuple[str, str], note: str, width: int) -> Row:
 def result_rows(call: Call, result: Result, width: int) -> list[Row]:
     lines, below = result.text.rstrip().split("\n"), list[Row]()
     notes = [f"{len(lines):,} lines" if len(lines) > 1 else clip(lines[0][:200], 32)]
-    if result.diff:
-        changes = result.diff.split("\n")[2:]
-        added, removed = (sum(line.startswith(sign) for line in changes) for sign in "+-")
-        cut = changes[-1].startswith("\\")
-        notes, below = [] if cut else [f"+{added} −{removed}"], _diff(changes, width)
+    if result.hunks:
+        added, removed = hunks.count(result.hunks, "+"), hunks.count(result.hunks, "-")
+        notes = [] if result.hunks[-1].cut else [f"+{added} −{removed}"]
+        below = _diff(result.hunks, width)
     elif result.error:
         notes, ending = [], [line for line in lines if line.strip()][-_ERROR_LINES:]
         margin = [("", "  ")]
@@ -48,20 +44,17 @@ def result_rows(call: Call, result: Result, width: int) -> list[Row]:
     return [call_row(call, mark, " · ".join(notes), width), *below]
 
 
-def _diff(changes: list[str], width: int) -> list[Row]:
-    rows, old, new = list[Row](), 0, 0
-    for line in changes[:_DIFF_LINES]:
-        sign, text = line[:1], line[1:]
-        if hunk := _HUNK.match(line):
-            old, new = int(hunk[1]), int(hunk[2])
-            rows += [[(DIM, "     ⋮")]] if rows else []
-        elif sign != "\\":
-            style = {"+": GOOD, "-": BAD}.get(sign, DIM)
-            margin = [(DIM, f"{old if sign == '-' else new:>6} "), (style, f"{sign} ")]
-            rows += wrapped([(style, text)], width, margin)
-            old, new = old + (sign != "+"), new + (sign != "-")
-    if len(changes) > _DIFF_LINES or changes[-1].startswith("\\"):
-        rows.append(clipped([(DIM, "     ⋮ the rest is not shown")], width))
+def _diff(changes: list[hunks.Hunk], width: int) -> list[Row]:
+    rows, room = list[Row](), _DIFF_LINES
+    for hunk in changes:
+        rows += [[(DIM, "     ⋮")]] if rows else []
+        for line in list(hunks.numbered(hunk))[:room]:
+            style = {"+": GOOD, "-": BAD}.get(line.sign, DIM)
+            margin = [(DIM, f"{line.number:>6} "), (style, f"{line.sign} ")]
+            rows += wrapped([(style, line.text)], width, margin)
+        room -= len(hunk.lines)
+        if room < 0 or hunk.cut:
+            return [*rows, clipped([(DIM, "     ⋮ the rest is not shown")], width)]
     return rows
 
 

@@ -7,11 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from lowtide.context import markers
-from lowtide.core.text import clean
+from lowtide.core import hunks
 from lowtide.plugins import Host, Output, ToolError
 from lowtide.tools import files
 from lowtide.tools.access import Access
-from lowtide.tools.diff import unified
 
 # From a file's text (None if there is no file) to its new text and a confirmation.
 Revise = Callable[[str | None], tuple[str, str]]
@@ -40,8 +39,8 @@ async def change(host: Host, tool: str, given: str, written: str, revise: Revise
             digest = _replace(path, data, found)
         except OSError as error:
             raise ToolError(f"Cannot write {name}: {error.strerror}. It is unchanged.") from error
-        diff = clean(unified(name, before or "", after))
-        return Output(confirmation, seen={path: digest}, diff=diff)
+        changed = hunks.between(name, before or "", after)
+        return Output(confirmation, seen={path: digest}, hunks=changed)
 
     return await files.sized((size or 0) + len(written), work)
 
