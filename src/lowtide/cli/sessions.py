@@ -66,9 +66,8 @@ def show_session(session: str | None, query: str | None, seq: int | None) -> Non
 def export_session(session: str | None, output: Path | None, as_json: bool) -> None:
     """Write a session as Markdown."""
     sessions = own_sessions()
-    events = log.read(sessions.log_of(sessions.chosen(session)))
-    lines = (msgspec.json.encode(event).decode() + "\n" for event in events)
-    parts = lines if as_json else export.markdown(events)
+    path = sessions.log_of(sessions.chosen(session))
+    parts = export.json_lines(path) if as_json else export.markdown(log.read(path))
     if output:
         export.save(output, parts)
     else:

@@ -1,4 +1,4 @@
-"""A session as a Markdown document, with every original as it was logged."""
+"""A session as Markdown or JSON lines, with every original as it was logged."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lowtide.core.errors import UsageError
 from lowtide.core.events import Checkpoint, Header, Logged, Reply, Result, User
+from lowtide.store import log
 from lowtide.store.files import open_private
 
 
@@ -25,6 +26,14 @@ def markdown(events: Iterable[Logged]) -> Iterator[str]:
                 yield f"Result (id {event.seq}):\n\n{_fenced(event.original or event.text)}"
             case Checkpoint():
                 yield f"## Checkpoint (id {event.seq})\n\n{_fenced(event.summary or '(none)')}"
+
+
+def json_lines(path: Path) -> Iterator[str]:
+    """The log's own lines: written again from its events, an older format would lose fields."""
+    for offset, line in log.lines(path):
+        if not line.isspace():
+            log.parse(path, offset, line)  # damage is reported, not passed on
+            yield line.decode("utf-8-sig").rstrip() + "\n"
 
 
 def save(path: Path, parts: Iterable[str]) -> None:
