@@ -6,7 +6,7 @@ from lowtide.context.journal import MemoryJournal
 from lowtide.core import events
 from lowtide.core.prices import Prices, Usage
 from lowtide.core.tokens import message_tokens
-from lowtide.insight.fold import Stats
+from lowtide.insight.stats import Stats
 
 
 class Story:

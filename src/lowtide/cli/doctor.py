@@ -12,7 +12,7 @@ from lowtide.core.errors import LowtideError
 from lowtide.core.figures import usd
 from lowtide.core.layout import wrap
 from lowtide.core.text import clean, inert
-from lowtide.insight import rows, sources
+from lowtide.insight import sources, wording
 from lowtide.insight.doctor import describe, diagnose
 from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.terminal import findings_text
@@ -30,7 +30,7 @@ def command(
     session: str | None,
     limit: int,
     as_json: bool,
-    words: Phrasebook,
+    say: Phrasebook,
     profile: str | None,
     patches: Sequence[str],
     model: str | None,
@@ -57,18 +57,18 @@ def command(
         about = {"id": report.id, "harness": report.harness, "path": name}
         examined.append(about | {"totals": report.totals, "findings": len(found)})
         for finding in found:
-            said = describe(finding, words, report.harness)
+            said = describe(finding, say, report.harness)
             text = {"title": said.title, "advice": said.advice, "session": report.id}
             findings.append((finding, msgspec.to_builtins(finding) | text))
         if not as_json:
-            heading = wrap(f"{rows.heading(report, words)} · {usd(report.totals.cost)}", width)
-            body = findings_text(report, found, words, width)
+            heading = wrap(f"{wording.heading(report, say)} · {usd(report.totals.cost)}", width)
+            body = findings_text(report, found, say, width)
             show("\n".join([inert(name), *heading, *[""] * bool(found), body, ""]))
     if as_json:
         ranked = [entry for _, entry in sorted(findings, key=lambda pair: -pair[0].share)]
         show_json({"findings": ranked, "sessions": examined, "unread": unread})
     elif not paths:
-        show("\n".join(wrap(words("no-sessions"), width)))
+        show("\n".join(wrap(say("no-sessions"), width)))
     else:
         for entry in unread:
             show(inert(entry["error"]))

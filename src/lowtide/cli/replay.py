@@ -27,7 +27,7 @@ def command(
     session: str | None,
     search: bool,
     as_json: bool,
-    words: Phrasebook,
+    say: Phrasebook,
     profile: str | None,
     patches: Sequence[str],
     model: str | None,
@@ -49,11 +49,11 @@ def command(
     if as_json:
         show_json(result)
     else:
-        show(result.text(words) if isinstance(result, Suggestion) else _text(result, words))
+        show(result.text(say) if isinstance(result, Suggestion) else _text(result, say))
 
 
-def _text(comparison: Comparison, words: Phrasebook) -> str:
+def _text(comparison: Comparison, say: Phrasebook) -> str:
     width = stats.width()
-    title = words("replay", model=comparison.model, window=comparison.window)
-    notes = [line for note in comparison.notes(words) for line in wrap(note, width)]
-    return joined([wrap(title, width), table(comparison.cells(words), width, [0]), notes])
+    title = say("replay", model=comparison.model, window=comparison.window)
+    notes = [line for note in comparison.notes(say) for line in wrap(note, width)]
+    return joined([wrap(title, width), table(comparison.cells(say), width, [0]), notes])

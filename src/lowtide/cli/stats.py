@@ -29,7 +29,7 @@ source_argument = click.argument("source", metavar="[SESSION|FILE]", required=Fa
 session_option = click.option("--session", metavar="ID", help="The same as SESSION.")
 language_option = click.option(
     "--lang",
-    "words",
+    "say",
     type=click.Choice(LANGUAGES),
     callback=lambda context, option, given: Phrasebook(given or user_language()),
     help="Default: the locale's.",
@@ -56,7 +56,7 @@ def command(
     as_csv: bool,
     as_html: bool,
     output: Path | None,
-    words: Phrasebook,
+    say: Phrasebook,
     profile: str | None,
     patches: Sequence[str],
     model: str | None,
@@ -85,9 +85,9 @@ def command(
     elif as_html:
         from lowtide.insight.page import page
 
-        text = page(report, words)
+        text = page(report, say)
     else:
-        text = terminal.report_text(report, words, width(), events=events, every=every)
+        text = terminal.report_text(report, say, width(), events=events, every=every)
     if output:
         export.save(output, [text, "\n"])
     else:

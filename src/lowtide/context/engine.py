@@ -95,10 +95,15 @@ class Engine:
 
     async def step(self, complete: Complete) -> Reply:
         """Make one request, shrinking the context and trying again if it is refused as too big."""
+        started = 0.0
 
         def follow(event: Live) -> None:
+            nonlocal started
             if isinstance(event, Retrying):
-                self._failed(event.error, event.usage)
+                now = self.journal.clock()
+                seconds, wait = round(max(0.0, now - started), 3), round(event.seconds, 3)
+                self._failed(event.error, event.usage, seconds, wait=wait)
+                started = now + event.seconds  # a reply's time is that of its own try
             self.journal.emit(event)
 
         while True:
@@ -106,10 +111,12 @@ class Engine:
             try:
                 reply = await complete(request, follow)
             except ModelError as error:
-                self._failed(str(error), error.usage, round(self.journal.clock() - started, 3))
+                self._failed(
+                    str(error), error.usage, round(max(0.0, self.journal.clock() - started), 3)
+                )
                 await self.recover(error)
                 continue
-            reply.seconds = round(self.journal.clock() - started, 3)
+            reply.seconds = round(max(0.0, self.journal.clock() - started), 3)
             if self._recovery.ran_out_of_window(reply, request.max_tokens):
                 with suppress(ModelError):  # if nothing can be freed, the stub is all there is
                     await self.recover(full := ModelError("No room was left to reply.", "overflow"))
@@ -233,9 +240,13 @@ class Engine:
                     call.id = f"call_{self.view.seq + 1}_{index}"
                 taken.add(call.id)
 
-    def _failed(self, error: str, usage: Usage | None, seconds: float | None = None) -> None:
+    def _failed(
+        self, error: str, usage: Usage | None, seconds: float | None, *, wait: float | None = None
+    ) -> None:
         cost = self._cost(usage)
-        self.journal.append(Attempt("step", self._route.model, usage, cost, seconds, error))
+        self.journal.append(
+            Attempt("step", self._route.model, usage, cost, seconds, error, wait=wait)
+        )
 
     def _cost(self, usage: Usage | None) -> float | None:
         return self._route.prices.cost(usage) if self._route.prices and usage else None

@@ -288,15 +288,20 @@ class Rewind(Event, tag="rewind"):
 
 
 class Attempt(Event, tag="attempt"):
-    """A model request that is not a step of this conversation: paid for, or failed, or both."""
+    """A model request that is not a step of this conversation: paid for, or failed, or both.
 
-    purpose: Literal["summary", "step", "subagent", "keep-warm"]
+    An "aside" is one that another harness made for ends of its own, such as a title.
+    """
+
+    purpose: Literal["summary", "step", "subagent", "keep-warm", "aside"]
     model: str = ""
     usage: Usage | None = None
     cost: Amount | None = None
     seconds: Amount | None = None
     error: str | None = None
     session: str | None = None  # a subagent's own log
+    call: str | None = None  # and the call that started it
+    wait: Amount | None = None  # seconds from its failure to the next try
 
 
 class Pins(Event, tag="pins"):

@@ -11,7 +11,7 @@ from math import ceil
 from markupsafe import Markup, escape
 
 from lowtide.core.figures import percent, seconds, tokens, usd
-from lowtide.insight import rows, series
+from lowtide.insight import series, wording
 from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.report import KINDS, Report
 
@@ -19,28 +19,28 @@ _COLUMNS = 240
 _TIME_UNITS = {1: "s", 60: "m", 3600: "h"}
 
 
-def context(report: Report, words: Phrasebook) -> Markup:
+def context(report: Report, say: Phrasebook) -> Markup:
     """The context of each step by kind, with the trigger and the events."""
     plot = _Plot(report, series.context_top(report), tokens)
     peaks = [series.largest(bucket) for bucket in plot.buckets]
     plot.stack({kind: [step.parts.get(kind, 0) for step in peaks] for kind in KINDS})
     if report.trigger and report.trigger <= plot.top:
-        plot.rule(report.trigger, f"{words('trigger')} {tokens(report.trigger)}")
+        plot.rule(report.trigger, f"{say('trigger')} {tokens(report.trigger)}")
     # Of the events in one column, the one that freed most is drawn.
     marks = sorted(report.events, key=lambda mark: (mark.kind == "compaction", mark.freed or 0))
     for at, mark in {plot.edge(mark.step): mark for mark in marks}.items():
-        plot.mark(at, f"lt-mark lt-{mark.kind}", mark.seq, rows.event(mark, words))
+        plot.mark(at, f"lt-mark lt-{mark.kind}", mark.seq, wording.event(mark, say))
     tips = (
         "\n".join(
             [tokens(step.context)]
-            + [f"{words.kind(k)} {tokens(step.parts[k])}" for k in KINDS[::-1] if k in step.parts]
+            + [f"{say.kind(k)} {tokens(step.parts[k])}" for k in KINDS[::-1] if k in step.parts]
         )
         for step in peaks
     )
-    return plot.svg(words("chart-context"), words, tips)
+    return plot.svg(say("chart-context"), say, tips)
 
 
-def cache(report: Report, words: Phrasebook) -> Markup:
+def cache(report: Report, say: Phrasebook) -> Markup:
     """The share of each prompt that was read from the cache, and the share that was missed."""
     plot, hits, lost, tips = _Plot(report, 1, percent), [], [], []
     for bucket in plot.buckets:
@@ -48,22 +48,22 @@ def cache(report: Report, words: Phrasebook) -> Markup:
         sent = sum(step.context for step in known) or 1
         hits.append(min(1, sum(step.cache_read_tokens or 0 for step in known) / sent))
         lost.append(sum(step.miss.tokens for step in known if step.miss) / sent)
-        causes = dict.fromkeys(rows.missed(step, words) for step in known if step.miss)
+        causes = dict.fromkeys(wording.missed(step, say) for step in known if step.miss)
         tips.append("\n".join([percent(hits[-1] if known else None), *causes]))
     plot.stack({"hit": hits, "miss": lost})
-    return plot.svg(words("chart-cache"), words, tips, known=report.totals.hit_rate is not None)
+    return plot.svg(say("chart-cache"), say, tips, known=report.totals.hit_rate is not None)
 
 
-def cost(report: Report, words: Phrasebook) -> Markup:
+def cost(report: Report, say: Phrasebook) -> Markup:
     """What had been spent by each step, summaries and subagents included."""
     total = report.totals.cost
     plot = _Plot(report, series.ceiling(total or 0), lambda amount: f"${amount:g}")
     spent = [bucket[-1].spent or 0 for bucket in plot.buckets]
     plot.stack({"spent": spent})
-    return plot.svg(words("chart-cost"), words, map(usd, spent), known=total is not None)
+    return plot.svg(say("chart-cost"), say, map(usd, spent), known=total is not None)
 
 
-def time(report: Report, words: Phrasebook) -> Markup:
+def time(report: Report, say: Phrasebook) -> Markup:
     """Time in the model and in tools, summed up to each step, so that one wait flattens nothing."""
     buckets = series.buckets(report.steps, _COLUMNS)
     model = list(accumulate(sum(s.model_seconds or 0 for s in b) for b in buckets))
@@ -74,10 +74,10 @@ def time(report: Report, words: Phrasebook) -> Markup:
     plot = _Plot(report, top, lambda span: f"{span / unit:g}{_TIME_UNITS[unit]}")
     plot.stack({"model": model, "tool": tools})
     tips = (
-        f"{words('model')} {seconds(a)}\n{words('tools')} {seconds(b)}"
+        f"{say('model')} {seconds(a)}\n{say('tools')} {seconds(b)}"
         for a, b in zip(model, tools, strict=True)
     )
-    return plot.svg(words("chart-time"), words, tips, known=report.totals.model_seconds is not None)
+    return plot.svg(say("chart-time"), say, tips, known=report.totals.model_seconds is not None)
 
 
 class _Plot:
@@ -115,37 +115,37 @@ class _Plot:
         )
 
     def svg(
-        self, title: str, words: Phrasebook, tips: Iterable[str], *, known: bool = True
+        self, title: str, say: Phrasebook, tips: Iterable[str], *, known: bool = True
     ) -> Markup:
         opening = f'<svg class="lt-chart" role="img" aria-label="{escape(title)}">'
         if not known or not self.buckets:
-            empty = f'<text x="50%" y="50%" text-anchor="middle">{words("chart-empty")}</text>'
+            empty = f'<text x="50%" y="50%" text-anchor="middle">{say("chart-empty")}</text>'
             return Markup(f"{opening}{empty}</svg>")
         columns = len(self.buckets)
         areas = (
             f'<svg viewBox="0 0 {columns} 100" preserveAspectRatio="none">'
-            f"{''.join([*self._areas, *self._columns(words, tips)])}</svg>"
+            f"{''.join([*self._areas, *self._columns(say, tips)])}</svg>"
         )
-        return Markup("".join([opening, *self._axes(words), areas, *self._over, "</svg>"]))
+        return Markup("".join([opening, *self._axes(say), areas, *self._over, "</svg>"]))
 
-    def _axes(self, words: Phrasebook) -> Iterable[str]:
+    def _axes(self, say: Phrasebook) -> Iterable[str]:
         for share in (0, 25, 50, 75, 100):
             y, label = f"{100 - share}%", self._label(self.top * share / 100) if share else "0"
             yield f'<line class="lt-grid" x2="100%" y1="{y}" y2="{y}"/>'
             yield f'<text x="-8" y="{y}" dy="4" text-anchor="end">{escape(label)}</text>'
-        yield f'<text y="100%" dy="18">{words("step-n", n=1)}</text>'
+        yield f'<text y="100%" dy="18">{say("step-n", n=1)}</text>'
         for share, anchor in ((50, "middle"), (100, "end"))[self._steps < 8 :]:
             number = self._steps * share // 100
             yield f'<text x="{share}%" y="100%" dy="18" text-anchor="{anchor}">{number}</text>'
 
-    def _columns(self, words: Phrasebook, tips: Iterable[str]) -> Iterable[str]:
+    def _columns(self, say: Phrasebook, tips: Iterable[str]) -> Iterable[str]:
         for index, (bucket, tip) in enumerate(zip(self.buckets, tips, strict=True)):
             first, last = bucket[0], bucket[-1]
             span = first.number if first is last else f"{first.number}–{last.number}"
             yield (
                 f'<rect class="lt-column" x="{index}" width="1" height="100" '
                 f'data-seq="{first.seq}" data-seq-end="{last.seq}">'
-                f"<title>{words('step-n', n=span)}: {escape(tip)}</title></rect>"
+                f"<title>{say('step-n', n=span)}: {escape(tip)}</title></rect>"
             )
 
     def _y(self, value: float) -> float:

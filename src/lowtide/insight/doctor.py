@@ -70,20 +70,20 @@ def diagnose(report: Report) -> list[Finding]:
     return sorted(findings, key=lambda finding: -finding.share)
 
 
-def describe(finding: Finding, words: Phrasebook, harness: str = "lowtide") -> Described:
+def describe(finding: Finding, say: Phrasebook, harness: str = "lowtide") -> Described:
     advice = f"{finding.kind}-advice"
     # DSH has the same spill and compaction rows, but no planner, recall or pins.
     same = harness == "lowtide" or (harness == "dsh" and finding.kind in ("jump", "churn"))
-    if not same and f"{advice}-other" in words:
+    if not same and f"{advice}-other" in say:
         advice += "-other"
-    stake = words("stake-share", share=finding.share)
+    stake = say("stake-share", share=finding.share)
     if finding.seconds is not None:
         stake = seconds(finding.seconds)
     elif finding.cost is not None:
-        stake = words("stake-cost", cost=finding.cost)
-    lines = [words("at-step", n=e.step, text=words(e.kind, **e.figures)) for e in finding.evidence]
-    title = words(finding.kind, **finding.figures)
-    return Described(title, stake, lines, words(advice, **finding.figures))
+        stake = say("stake-cost", cost=finding.cost)
+    lines = [say("at-step", n=e.step, text=say(e.kind, **e.figures)) for e in finding.evidence]
+    title = say(finding.kind, **finding.figures)
+    return Described(title, stake, lines, say(advice, **finding.figures))
 
 
 class _Session:

@@ -6,7 +6,7 @@ from typing import TextIO
 import msgspec
 
 from lowtide.core.text import inert
-from lowtide.insight import rows
+from lowtide.insight import wording
 from lowtide.insight.report import KINDS, Report, Step
 
 _STEP = (
@@ -24,10 +24,10 @@ def write_csv(report: Report, file: TextIO, *, events: bool = False) -> None:
     columns = _STEP + _EVENT if events else _STEP
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(columns)
-    for row in rows.in_order(report.steps, report.events if events else []):
+    for row in wording.in_order(report.steps, report.events if events else []):
         values = msgspec.to_builtins(row)
         if isinstance(row, Step):
-            values |= {"kind": "step", "step": row.number, "detail": rows.calls(row)}
+            values |= {"kind": "step", "step": row.number, "detail": wording.calls(row)}
             values |= {f"{kind}Tokens": row.parts.get(kind, 0) for kind in KINDS}
             if row.miss:
                 values |= {"missCause": row.miss.cause, "missTokens": row.miss.tokens}

@@ -13,7 +13,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from lowtide.insight import charts, rows
+from lowtide.insight import charts, wording
 from lowtide.insight.doctor import describe, diagnose
 from lowtide.insight.phrases import FORMATS, Phrasebook
 from lowtide.insight.report import KINDS, Mark, Report, Turn
@@ -22,14 +22,14 @@ TEMPLATES = Path(__file__).with_name("templates")
 STYLESHEET = TEMPLATES / "stats.css"
 
 
-def macros(words: Phrasebook) -> Any:
+def macros(say: Phrasebook) -> Any:
     """The macros of templates/macros.html, as attributes that return `Markup`."""
-    return _environment(words.language).get_template("macros.html").module
+    return _environment(say.language).get_template("macros.html").module
 
 
-def page(report: Report, words: Phrasebook) -> str:
+def page(report: Report, say: Phrasebook) -> str:
     style = Markup(STYLESHEET.read_text(encoding="utf-8"))
-    template = _environment(words.language).get_template("page.html")
+    template = _environment(say.language).get_template("page.html")
     return template.render(report=report, found=diagnose(report), style=style)
 
 
@@ -54,6 +54,6 @@ def _environment(language: str) -> Environment:
         "turn": lambda row: isinstance(row, Turn),
         "mark": lambda row: isinstance(row, Mark),
     }
-    environment.globals |= {"words": Phrasebook(language), "KINDS": KINDS, "describe": describe}
-    environment.globals |= {"charts": charts, "rows": rows}
+    environment.globals |= {"say": Phrasebook(language), "KINDS": KINDS, "describe": describe}
+    environment.globals |= {"charts": charts, "wording": wording}
     return environment

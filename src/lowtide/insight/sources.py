@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from lowtide.core.errors import UsageError
-from lowtide.insight.fold import Stats
 from lowtide.insight.importers import Log
 from lowtide.insight.report import Report
+from lowtide.insight.stats import Stats
 from lowtide.store.sessions import Sessions
 
 # The variable that moves a harness's folder, the folder's usual place, and its logs within it.

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from lowtide.core.events import Logged
 from lowtide.core.figures import count, percent, seconds, tokens
 from lowtide.core.layout import cells, clip, table, wrap
-from lowtide.insight import rows, series
+from lowtide.insight import series, wording
 from lowtide.insight.doctor import Finding, describe
-from lowtide.insight.fold import Stats
 from lowtide.insight.phrases import Phrasebook, user_language
 from lowtide.insight.report import Mark, Report, Step
+from lowtide.insight.stats import Stats
 
 _LATEST = 12
 _HEIGHT = 8
@@ -22,40 +22,36 @@ def stats_text(events: Iterable[Logged], width: int = 80) -> str:
 
 
 def report_text(
-    report: Report, words: Phrasebook, width: int = 80, *, events: bool = False, every: bool = False
+    report: Report, say: Phrasebook, width: int = 80, *, events: bool = False, every: bool = False
 ) -> str:
     """`events` adds event rows, and `every` lists all turns and steps."""
-    sections = [wrap(report.id, width) + wrap(rows.heading(report, words), width)]
+    sections = [wrap(report.id, width) + wrap(wording.heading(report, say), width)]
     if not report.steps:
-        return joined([*sections, wrap(words("no-steps"), width)])
+        return joined([*sections, wrap(say("no-steps"), width)])
     inner = width - 2
     titled = {
-        words("chart-context"): _curve(report, words, inner),
-        words("composition"): _composition(report, words, inner),
-        words("misses"): table(rows.misses(report, words), inner, [0]) if report.misses else [],
-        _title("turns", len(report.turns), words, every): _turns(report, words, inner, every),
-        _title("steps", len(report.steps), words, every): _steps(
-            report, words, inner, every, events
-        ),
+        say("chart-context"): _curve(report, say, inner),
+        say("composition"): _composition(report, say, inner),
+        say("misses"): table(wording.misses(report, say), inner, [0]) if report.misses else [],
+        _title("turns", len(report.turns), say, every): _turns(report, say, inner, every),
+        _title("steps", len(report.steps), say, every): _steps(report, say, inner, every, events),
     }
-    sections.append(table(rows.headlines(report, words), width, [0, -1]))
+    sections.append(table(wording.headlines(report, say), width, [0, -1]))
     sections += [
         [clip(title, width), *(f"  {line}".rstrip() for line in lines)]
         for title, lines in titled.items()
         if lines
     ]
-    notes = list(rows.caveats(report, words))
+    notes = list(wording.caveats(report, say))
     if any("?" in line.split() for section in sections for line in section):
-        notes.append(words("legend-unknown"))
+        notes.append(say("legend-unknown"))
     return joined([*sections, [line for note in notes for line in wrap(note, width)]])
 
 
-def findings_text(
-    report: Report, findings: Sequence[Finding], words: Phrasebook, width: int
-) -> str:
-    sections = [] if findings else [[f"  {words('healthy')}"]]
+def findings_text(report: Report, findings: Sequence[Finding], say: Phrasebook, width: int) -> str:
+    sections = [] if findings else [[f"  {say('healthy')}"]]
     for number, finding in enumerate(findings, 1):
-        said = describe(finding, words, report.harness)
+        said = describe(finding, say, report.harness)
         lines = wrap(f"{said.title} ({said.stake})", width, f"  {number}. ")
         for line in said.evidence:
             lines += wrap(clip(line, 2 * width - 30), width, "     - ")
@@ -67,13 +63,13 @@ def joined(sections: Iterable[Sequence[str]]) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def _title(key: str, total: int, words: Phrasebook, every: bool) -> str:
+def _title(key: str, total: int, say: Phrasebook, every: bool) -> str:
     if every or total <= _LATEST:
-        return words(key)
-    return f"{words(key)} ({words('latest', shown=_LATEST, total=total)})"
+        return say(key)
+    return f"{say(key)} ({say('latest', shown=_LATEST, total=total)})"
 
 
-def _curve(report: Report, words: Phrasebook, width: int) -> list[str]:
+def _curve(report: Report, say: Phrasebook, width: int) -> list[str]:
     room = max(8, width - 7)
     columns = series.buckets(report.steps, room)
     wide, top = min(4, room // len(columns)), series.context_top(report)
@@ -91,45 +87,45 @@ def _curve(report: Report, words: Phrasebook, width: int) -> list[str]:
     found = [{kind for step in c for kind in after.get(step.number, ())} for c in columns]
     signs = [next((sign for kind, sign in _SIGNS.items() if kind in f), "─") for f in found]
     lines.append("    0 └" + "".join(sign.ljust(wide, "─") for sign in signs))
-    first, last = words("step-n", n=1), count(len(report.steps))
+    first, last = say("step-n", n=1), count(len(report.steps))
     if (blanks := wide * len(columns) - cells(first + last)) > 0:
         lines.append(" " * 7 + first + " " * blanks + last)
-    key = [f"{sign} {words(f'event-{kind}')}" for kind, sign in _SIGNS.items() if sign in signs]
-    key += [f"╌ {words('trigger')}"] * (0 <= trigger < _HEIGHT)
+    key = [f"{sign} {say(f'event-{kind}')}" for kind, sign in _SIGNS.items() if sign in signs]
+    key += [f"╌ {say('trigger')}"] * (0 <= trigger < _HEIGHT)
     return lines + (wrap("   ".join(key), width, " " * 7) if key else [])
 
 
-def _composition(report: Report, words: Phrasebook, width: int) -> list[str]:
+def _composition(report: Report, say: Phrasebook, width: int) -> list[str]:
     room = min(40, width // 2)
     parts = [
         [clip(name, 26), tokens(size), percent(share), "█" * round(share * room) or "▏"]
-        for _, name, size, share in rows.composition(report, words)
+        for _, name, size, share in wording.composition(report, say)
     ]
     return table(parts, width, [0, -1]) if parts else []
 
 
-def _turns(report: Report, words: Phrasebook, width: int, every: bool) -> list[str]:
+def _turns(report: Report, say: Phrasebook, width: int, every: bool) -> list[str]:
     # A narrow terminal cannot hold the prompt as well as the figures that each step has too.
-    names = [n for n in rows.COLUMNS if width >= 100 or n not in ("first", "speed", "output")]
-    lines = [[words(f"col-{name}") for name in ("turn", "steps", *names, "wall", "prompt")]]
+    names = [n for n in wording.COLUMNS if width >= 100 or n not in ("first", "speed", "output")]
+    lines = [[say(f"col-{name}") for name in ("turn", "steps", *names, "wall", "prompt")]]
     for turn in report.turns[0 if every else -_LATEST :]:
-        figures = dict(zip(rows.COLUMNS, rows.turn_cells(turn), strict=True))
+        figures = dict(zip(wording.COLUMNS, wording.turn_cells(turn), strict=True))
         shown = (*map(figures.__getitem__, names), seconds(turn.totals.wall_seconds))
         lines.append([str(turn.number), str(turn.totals.steps), *shown, turn.prompt])
     return table(lines, width, [-1])
 
 
-def _steps(report: Report, words: Phrasebook, width: int, every: bool, events: bool) -> list[str]:
+def _steps(report: Report, say: Phrasebook, width: int, every: bool, events: bool) -> list[str]:
     marks = report.events if events else []
     following = {mark.step + 1 for mark in marks}
     oldest = 0 if every else len(report.steps) - _LATEST
     steps = [step for step in report.steps if step.number > oldest or step.number in following]
-    lines: list[list[str] | str] = [[words(f"col-{n}") for n in ("step", *rows.COLUMNS, "calls")]]
-    for row in rows.in_order(steps, marks):
+    lines: list[list[str] | str] = [[say(f"col-{n}") for n in ("step", *wording.COLUMNS, "calls")]]
+    for row in wording.in_order(steps, marks):
         if isinstance(row, Mark):
-            lines.append(f"   ▸ {rows.event(row, words)}")
+            lines.append(f"   ▸ {wording.event(row, say)}")
         elif isinstance(row, Step):
-            lines.append([str(row.number), *rows.step_cells(row), rows.calls(row)])
+            lines.append([str(row.number), *wording.step_cells(row), wording.calls(row)])
             if row.miss:
-                lines.append(f"     ↳ {rows.missed(row, words)} · {tokens(row.miss.tokens)}")
+                lines.append(f"     ↳ {wording.missed(row, say)} · {tokens(row.miss.tokens)}")
     return table(lines, width, [-1])

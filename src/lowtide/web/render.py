@@ -18,7 +18,7 @@ from lowtide.context import recall
 from lowtide.core import calls
 from lowtide.core.errors import UsageError
 from lowtide.core.text import clean, one_line, without_escapes
-from lowtide.insight import rows
+from lowtide.insight import wording
 from lowtide.insight.page import macros, templates_in
 from lowtide.insight.phrases import Phrasebook
 from lowtide.plugins.permissions import MODES
@@ -115,6 +115,6 @@ def _environment(language: str) -> Environment:
         "text_of": recall.text_of,
     }
     say = PagePhrasebook(language)
-    environment.globals |= {"say": say, "insight": macros(say), "rows": rows}
+    environment.globals |= {"say": say, "insight": macros(say), "wording": wording}
     environment.globals |= {"gauge": gauge, "MODES": MODES}
     return environment

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from lowtide.context.view import View
-from lowtide.insight.fold import Stats
 from lowtide.insight.report import Report
+from lowtide.insight.stats import Stats
 from lowtide.store import log
 from lowtide.store.sessions import Sessions, listing_of
 from lowtide.web.transcript import Aside, end_of

@@ -34,11 +34,11 @@ class Comparison(Figures):
     like_for_like: bool  # "recorded" has the same tokenizer, system prompt and tools as the rest
     estimate: bool = True
 
-    def cells(self, words: Phrasebook) -> list[list[str]]:
+    def cells(self, say: Phrasebook) -> list[list[str]]:
         """A column for each outcome, and a row for each figure."""
         base = next((o.cost for o in self.outcomes if o.name == "dsh" and not o.error), None)
         labels = ("cost", "ratio", "input", "hits", "peak", "compactions", "rereads")
-        columns = [["", *(words(f"replay-{label}") for label in labels)]]
+        columns = [["", *(say(f"replay-{label}") for label in labels)]]
         for o in self.outcomes:
             comparable = not o.error and (self.like_for_like or o.name != "recorded")
             ratio = percent(o.cost / base) if base and o.cost is not None and comparable else ""
@@ -46,18 +46,18 @@ class Comparison(Figures):
             hits = read / o.input_tokens if o.input_tokens and read is not None else None
             columns.append(
                 [
-                    *(words(f"replay-{o.name}"), ">" * bool(o.error) + usd(o.cost), ratio),
+                    *(say(f"replay-{o.name}"), ">" * bool(o.error) + usd(o.cost), ratio),
                     *(tokens(o.input_tokens), percent(hits), tokens(o.peak_context)),
                     *(count(o.compactions), count(o.rereads)),
                 ]
             )
         return [list(row) for row in zip(*columns, strict=True)]
 
-    def notes(self, words: Phrasebook) -> Iterator[str]:
+    def notes(self, say: Phrasebook) -> Iterator[str]:
         for o in self.outcomes:
             if o.error:
-                name = words(f"replay-{o.name}")
-                yield words("replay-failed", name=name, step=o.steps + 1, error=o.error)
-        yield words("replay-note")
+                name = say(f"replay-{o.name}")
+                yield say("replay-failed", name=name, step=o.steps + 1, error=o.error)
+        yield say("replay-note")
         if not self.like_for_like:
-            yield words("replay-foreign")
+            yield say("replay-foreign")

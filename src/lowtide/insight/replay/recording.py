@@ -23,8 +23,8 @@ from lowtide.core.events import (
 )
 from lowtide.core.prices import Usage
 from lowtide.core.tokens import message_tokens
-from lowtide.insight.fold import READS, Stats
 from lowtide.insight.report import Report
+from lowtide.insight.stats import READS, Stats
 
 Said = User | Note | Reply | Result | TurnEnd
 

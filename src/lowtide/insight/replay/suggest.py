@@ -26,14 +26,12 @@ class Suggestion(Figures):
     after: Outcome
     patch: list[dict[str, Any]]  # plugin rows; empty if nothing was better
 
-    def text(self, words: Phrasebook) -> str:
+    def text(self, say: Phrasebook) -> str:
         """A patch file, with the estimate as a comment."""
         if not self.patch:
-            return f"# {words('suggest-none')}\n[]"
+            return f"# {say('suggest-none')}\n[]"
         figures = {"before": self.before.cost, "after": self.after.cost}
-        found = words(
-            "suggest-found", was=self.before.rereads, rereads=self.after.rereads, **figures
-        )
+        found = say("suggest-found", was=self.before.rereads, rereads=self.after.rereads, **figures)
         lines = [f"# {found}"]
         for row in self.patch:
             lines += [

@@ -12,56 +12,56 @@ COLUMNS = ("context", "growth", "output", "hit", "cost", "first", "speed", "mode
 _PARTS_SHOWN = 9
 
 
-def heading(report: Report, words: Phrasebook) -> str:
-    models = ", ".join(report.models) or words("unknown-model")
-    size = words("size", turns=len(report.turns), steps=report.totals.steps)
+def heading(report: Report, say: Phrasebook) -> str:
+    models = ", ".join(report.models) or say("unknown-model")
+    size = say("size", turns=len(report.turns), steps=report.totals.steps)
     return f"{report.harness} · {models} · {size}"
 
 
-def headlines(report: Report, words: Phrasebook) -> list[tuple[str, str, str]]:
+def headlines(report: Report, say: Phrasebook) -> list[tuple[str, str, str]]:
     """A label, a figure and a remark for each total."""
     t, priced = report.totals, report.totals.steps - report.totals.unpriced_steps
-    each = words("cost-note", each=t.cost / priced) if t.cost is not None and priced else None
+    each = say("cost-note", each=t.cost / priced) if t.cost is not None and priced else None
     remarks = {
-        "cost": each or words("cost-unknown"),
-        "input": words("input-note", read=t.cache_read_tokens, rate=t.hit_rate),
-        "output": words("output-note", speed=t.tokens_per_second, first=t.first_token_seconds),
-        "context": words(
+        "cost": each or say("cost-unknown"),
+        "input": say("input-note", read=t.cache_read_tokens, rate=t.hit_rate),
+        "output": say("output-note", speed=t.tokens_per_second, first=t.first_token_seconds),
+        "context": say(
             "context-note", peak=t.peak_context, trigger=report.trigger, window=report.window
         ),
-        "time": words("time-note", model=t.model_seconds, tools=t.tool_seconds),
+        "time": say("time-note", model=t.model_seconds, tools=t.tool_seconds),
     }
     sizes = map(tokens, (t.input_tokens, t.output_tokens, report.context))
     figures = (usd(t.cost), *sizes, seconds(t.wall_seconds))
-    return [(words(key), f, remarks[key]) for key, f in zip(remarks, figures, strict=True)]
+    return [(say(key), f, remarks[key]) for key, f in zip(remarks, figures, strict=True)]
 
 
-def caveats(report: Report, words: Phrasebook) -> Iterator[str]:
+def caveats(report: Report, say: Phrasebook) -> Iterator[str]:
     totals = report.totals
     if totals.unmetered_steps:
-        yield words("unmetered", n=totals.unmetered_steps)
+        yield say("unmetered", n=totals.unmetered_steps)
     if totals.cost is not None and totals.unpriced_steps > totals.unmetered_steps:
-        yield words("unpriced", n=totals.unpriced_steps)
+        yield say("unpriced", n=totals.unpriced_steps)
     if report.skipped:
         kinds = (f"{kind[:40]} ×{n}" for kind, n in islice(report.skipped.items(), 8))
-        yield words("skipped", kinds=", ".join(kinds))
+        yield say("skipped", kinds=", ".join(kinds))
 
 
-def composition(report: Report, words: Phrasebook) -> list[tuple[str, str, int, float]]:
+def composition(report: Report, say: Phrasebook) -> list[tuple[str, str, int, float]]:
     """The kind, name, size and share of each of the largest parts of the context."""
     parts = list(report.composition.items())
     if len(parts) > _PARTS_SHOWN + 1:
         parts[_PARTS_SHOWN:] = [("other", sum(size for _, size in parts[_PARTS_SHOWN:]))]
     whole = sum(size for _, size in parts) or 1
-    return [(kind.partition(":")[0], words.kind(kind), n, n / whole) for kind, n in parts]
+    return [(kind.partition(":")[0], say.kind(kind), n, n / whole) for kind, n in parts]
 
 
-def misses(report: Report, words: Phrasebook) -> list[list[str]]:
+def misses(report: Report, say: Phrasebook) -> list[list[str]]:
     """With a row of column names first."""
     ranked = sorted(report.misses.items(), key=lambda pair: -pair[1].tokens)
     return [
-        [words(f"col-{name}") for name in ("cause", "count", "tokens", "extra")],
-        *([words(f"miss-{c}"), count(m.count), tokens(m.tokens), usd(m.cost)] for c, m in ranked),
+        [say(f"col-{name}") for name in ("cause", "count", "tokens", "extra")],
+        *([say(f"miss-{c}"), count(m.count), tokens(m.tokens), usd(m.cost)] for c, m in ranked),
     ]
 
 
@@ -94,16 +94,16 @@ def calls(step: Step) -> str:
     return ", ".join(call.tool for call in step.calls)
 
 
-def missed(step: Step, words: Phrasebook) -> str:
-    return words("missed", cause=words(f"miss-{step.miss.cause}")) if step.miss else ""
+def missed(step: Step, say: Phrasebook) -> str:
+    return say("missed", cause=say(f"miss-{step.miss.cause}")) if step.miss else ""
 
 
-def event(mark: Mark, words: Phrasebook) -> str:
-    parts = [words(f"event-{mark.kind}")]
+def event(mark: Mark, say: Phrasebook) -> str:
+    parts = [say(f"event-{mark.kind}")]
     if mark.freed is not None:
-        parts.append(words("freed" if mark.freed >= 0 else "restored", n=abs(mark.freed)))
+        parts.append(say("freed" if mark.freed >= 0 else "restored", n=abs(mark.freed)))
     if mark.summary_tokens is not None:
-        parts += [words("summary", n=mark.summary_tokens), seconds(mark.seconds)]
+        parts += [say("summary", n=mark.summary_tokens), seconds(mark.seconds)]
     if mark.cost is not None:
         parts.append(usd(mark.cost))
     return " · ".join(filter(None, [*parts, mark.detail]))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from lowtide.context.journal import MemoryJournal
 from lowtide.core import events
 from lowtide.core.prices import Usage
-from lowtide.insight.fold import Stats
+from lowtide.insight.stats import Stats
 
 
 def test_each_miss_has_its_cause(story):
