@@ -142,6 +142,7 @@ class Reply(Event, tag="reply"):
     first_token: Amount | None = None  # seconds
     seconds: Amount | None = None
     tokens: Count = 0
+    unshortened: Count | None = None  # behind the gateway: the prompt as the client sent it
     overtakes: Count = 0  # how many notes came while it was being written, and so belong after it
 
 
