@@ -1,9 +1,12 @@
 """Keys stay out of what is shown and stored, wherever settings hold them. Words stay in."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scripted import Say, call
 
 from lowtide.config.secrets import masked, secrets_in
+from lowtide.core.redactor import Redactor
 
 KEY = "q7Zr-41xx_Tb09"
 
@@ -35,6 +38,27 @@ def test_key_is_found_wherever_it_is_written(config):
 @pytest.mark.parametrize("key", ["sk-abcdef0123456789", "0123456789abcdef0123456789abcdef"])
 def test_key_under_a_name_that_gives_no_hint_is_known_by_its_shape(key):
     assert secrets_in({"headers": {"X-Gateway": key}}) == {key}
+
+
+@pytest.mark.parametrize(
+    "key", ["Zm9vYmFyLTEyMzQ1Njc4OQ==", "1b4e28ba-2fa1-11d2-883f-0016d3cca427"]
+)
+def test_key_in_the_path_of_a_url_is_masked(key):
+    config = {"url": f"https://mcp.example/api/2025-03-26/s/{key}/mcp"}
+    assert masked(config) == {"url": "https://mcp.example/api/2025-03-26/s/***/mcp"}
+
+
+@given(st.lists(st.text("ab", min_size=8, max_size=11), max_size=3), st.data())
+def test_a_stream_is_masked_alike_wherever_it_is_cut(keys, data):
+    redactor = Redactor(keys)
+    parts = data.draw(st.lists(st.sampled_from([*keys, "a", "ba", " "]), max_size=8))
+    whole, shown, waiting = "".join(parts).encode(), b"", b""
+    step = data.draw(st.integers(1, 12))
+    for at in range(0, len(whole), step):
+        ready, waiting = redactor.split(waiting + whole[at : at + step])
+        shown += ready
+    assert shown + redactor.data(waiting) == redactor.data(whole)
+    assert redactor.split(b"a line\n") == (b"a line\n", b"")
 
 
 def test_ordinary_values_are_not_keys():

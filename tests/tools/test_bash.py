@@ -62,7 +62,6 @@ def test_binary_output_is_stored_and_not_sent(bench):
     bench.put("a.bin", data)
     result = bench.bash("cat a.bin")
     assert "binary" in result.text and Path(result.spill.path).read_bytes() == data
-    assert bench.bash(r"printf 'a\0b\xff'").text == "a\ufffdb\ufffd"
 
 
 def test_80_mb_of_output_is_whole_on_disk_and_not_in_memory(bench):

@@ -19,7 +19,8 @@ from lowtide.core.errors import Busy, LowtideError, UsageError
 from lowtide.core.events import Dequeued, Queued, Reply, TurnEnd
 from lowtide.core.live import Emit, Live, Switched
 from lowtide.core.prompts import prompt
-from lowtide.core.text import Redactor, clean
+from lowtide.core.redactor import Redactor
+from lowtide.core.text import clean
 from lowtide.models import PROVIDERS
 from lowtide.plugins import Command, Host
 from lowtide.plugins.permissions import Permissions

@@ -20,6 +20,8 @@ _SHAPES = (
 )
 _LABEL = r"(?<![\w-])([\w-]{1,64})\"?(?:=|: ?)\"?(?:(?:Bearer|Basic) +)?"  # of a pair within a text
 _RANDOM = r"[\w-]{0,32}?(?=[A-Za-z]{0,20}\d)(?=\d{0,20}[A-Za-z])[A-Za-z\d]{20}[\w+=-]*"
+_URL_PATH = r"\bhttps?://[^/\s]+(/[^\s?#]*)"
+_PATH_TOKEN = r"(?=.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z\d]{10})[\w%+=~-]{16,}"
 _OPAQUE = ("headers", "env")  # their names are the user's own, and may give no hint
 _ORDINARY = r"[A-Za-z][a-z]{0,11}|[A-Z]{1,12}|not-needed|lm-studio"
 
@@ -72,6 +74,9 @@ def _visit(
 def _keys(text: str, name: object, within: object) -> Iterator[str]:
     for shape in _SHAPES:
         yield from re.findall(shape, text)
+    if name not in ("baseURL", "base_url"):  # where a model's path has an id, it is an account's
+        for path in re.findall(_URL_PATH, text):
+            yield from (part for part in path.split("/") if re.fullmatch(_PATH_TOKEN, part))
     for label in re.finditer(_LABEL, text):
         if is_secret(label[1]):
             yield from re.findall(r'^[^\s&;"]+', text[label.end() : label.end() + _LONGEST])

@@ -1,5 +1,6 @@
 """What enters the context: prompts and tool results, spilled if they are too large."""
 
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -76,13 +77,26 @@ class Intake:
             text, leans = self._leaner(whole, call, output.terminal)
             original = None if text is whole else _with_line(whole, output.status)
             text = _with_line(text, output.status) or "(no output)"
+            if not isinstance(content, str) and (stored := _unless_exact(content, whole, size)):
+                original = _with_line(whole, output.status)
+                text = _with_line(text, markers.STORED_AT + stored.path)
         tokens = message_tokens(text) + sum(image.tokens for image in output.images)
         self._left -= tokens
         self._waiting -= 1
         return self._journal.append(
             Result(
-                *(call.id, call.name, text, tokens, output.error, stored, original),
-                *(output.images, output.seen, output.hunks, output.seconds, leans),
+                call=call.id,
+                tool=call.name,
+                text=text,
+                tokens=tokens,
+                error=output.error,
+                spill=stored,
+                original=original,
+                images=output.images,
+                seen=output.seen,
+                hunks=output.hunks,
+                seconds=output.seconds,
+                leans=leans,
             )
         )
 
@@ -143,9 +157,17 @@ def level(sizes: Sequence[int], total: int) -> int:
 
 
 def _whole(content: str | Content) -> str:
-    if isinstance(content, str):
-        return clean(content)
-    return spill.decode(content.read(0, content.size))
+    return clean(content) if isinstance(content, str) else spill.text_of(content)
+
+
+def _unless_exact(content: Content, text: str, size: int) -> Spill | None:
+    """Keep the bytes, unless `text` is the same as they are. They may be GBK, or hold a NUL."""
+    if content.read(0, content.size).removeprefix(BOM_UTF8) == text.encode():
+        return None
+    try:
+        return Spill(content.keep(), content.size, size)
+    except OSError:
+        return None
 
 
 def _with_line(text: str, line: str) -> str:

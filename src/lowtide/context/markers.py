@@ -2,13 +2,13 @@
 
 import re
 
-from lowtide.core.text import Redactor
+from lowtide.core.redactor import MASKS
 
 PRUNED = "[... tool result middle pruned ...]"
 STORED_AT = "Full formatted result stored at: "
 
 _ANY = re.compile(
-    rf"{re.escape(PRUNED)}|{re.escape(Redactor.MASK)}|{STORED_AT}\S*[/:]"
+    rf"{re.escape(PRUNED)}|{MASKS}|{STORED_AT}\S*[/:]"
     r"|\[[^\[\]\n]{0,200}recall\(id=\d+\)[^\[\]\n]{0,100}\]"
 )
 _OWN_TAG = re.compile(r"(?i)<(?=\s*+/?\s*+(?:checkpoint|user-said|user-pinned|record|harness)\b)")
@@ -25,6 +25,6 @@ def pointer(what: str, seq: int) -> str:
 
 def introduced(before: str, after: str) -> str | None:
     """A marker that `after` has and `before` lacks: a model has copied it in place of the text."""
-    if not any(sign in after for sign in ("recall(id=", PRUNED, STORED_AT, Redactor.MASK)):
+    if not any(sign in after for sign in ("recall(id=", PRUNED, STORED_AT, "[redacted ")):
         return None
     return next((found for found in _ANY.findall(after) if found not in before), None)

@@ -1,5 +1,6 @@
 """Searching and fetching everything that was ever in the context, whatever became of it."""
 
+from codecs import getincrementaldecoder
 from collections import deque
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ from msgspec import Struct
 from lowtide.context import spill
 from lowtide.context.journal import Bytes, Content, Journal
 from lowtide.core import tokens
+from lowtide.core.encoding import UTF8, decode
 from lowtide.core.errors import ToolError
 from lowtide.core.events import Checkpoint, Logged, Note, Reply, Result, User
 from lowtide.core.text import clean, one_line
@@ -70,12 +72,12 @@ def page(journal: Journal, seq: int, offset: int, limit: int) -> Page:
     if content is None:
         raise ToolError(f"No message or result has id {seq}. Find its id with `query`.")
     offset = min(max(0, offset), content.size)
+    codec, data = spill.codec_of(content), content.read(offset, limit * 8 + 4)
     # surrogateescape keeps one character for each odd byte, so that offsets stay exact.
-    text = content.read(offset, limit * 8 + 4).decode(errors="surrogateescape")
-    if offset + limit * 8 + 4 < content.size:
-        text = text[:-3]  # the read may have ended inside a character
-    taken = text[: len(tokens.head(clean(text), limit)) or 1].encode(errors="surrogateescape")
-    return Page(spill.decode(taken), offset + len(taken), content.size)
+    errors = "replace" if codec.startswith(("utf-16", "utf-32")) else "surrogateescape"
+    text = getincrementaldecoder(codec)(errors).decode(data, offset + len(data) == content.size)
+    taken = text[: len(tokens.head(clean(text), limit)) or 1].encode(codec, errors)
+    return Page(decode(taken, codec), offset + len(taken), content.size)
 
 
 def search(journal: Journal, query: str, within: int | None = None) -> list[Hit]:
@@ -84,8 +86,6 @@ def search(journal: Journal, query: str, within: int | None = None) -> list[Hit]
     Checkpoints repeat what came before them, so their matches follow the originals, each once.
     """
     words = clean(query).split()
-    phrase = clean(query).strip().encode().lower()
-    needles = [word.encode().lower() for word in words]
     exact: deque[Hit] = deque(maxlen=_MOST_HITS)
     loose: deque[Hit] = deque(maxlen=_MOST_HITS)
     repeated: dict[str, Hit] = {}
@@ -98,18 +98,24 @@ def search(journal: Journal, query: str, within: int | None = None) -> list[Hit]
             continue
         if content is None:
             continue
+        codec = UTF8 if isinstance(content, Bytes) else spill.codec_of(content)
+        phrase, *needles = (
+            part.encode(codec, "xmlcharrefreplace").lower()
+            for part in (clean(query).strip(), *words)
+        )
         found: dict[int, Hit] = {}
         most = _HITS_AN_EVENT if within is None else _MOST_HITS
         for start, chunk in spill.chunks(content, 0, content.size, len(phrase) - 1):
             lowered, at = chunk.lower(), 0
             while len(found) < most and (at := lowered.find(phrase, at)) >= 0:
-                found[start + at] = _hit(event, content, start + at, len(phrase))
+                found[start + at] = _hit(event, content, start + at, len(phrase), codec)
                 at += len(phrase) + _AROUND
             if len(found) >= most:
                 break
             if not found and not exact and all(needle in lowered for needle in needles):
                 longest = max(needles, key=len)
-                loose.append(_hit(event, content, start + lowered.find(longest), len(longest)))
+                at = start + lowered.find(longest)
+                loose.append(_hit(event, content, at, len(longest), codec))
         if isinstance(event, Checkpoint):
             for hit in reversed(found.values()):
                 repeated.setdefault(hit.text, hit)
@@ -135,6 +141,8 @@ def text_of(event: Logged) -> str | None:
 
 
 def _original(journal: Journal, event: Logged) -> Content | None:
+    if isinstance(event, Result) and event.original:
+        return Bytes(event.original.encode())
     if isinstance(event, Result | User) and event.spill:
         try:
             return journal.stored(event.spill.path)
@@ -154,9 +162,10 @@ def _is_echo(event: Logged) -> bool:
     return isinstance(event, Result) and event.tool == NAME
 
 
-def _hit(event: Logged, content: Content, at: int, length: int) -> Hit:
+def _hit(event: Logged, content: Content, at: int, length: int, codec: str) -> Hit:
     start = max(0, at - _AROUND)
-    around = spill.decode(content.read(start, at - start + length + _AROUND)).strip("\ufffd")
+    before, rest = content.read(start, at - start), content.read(at, length + _AROUND)
+    around = (decode(before, codec) + decode(rest, codec)).strip("\ufffd")
     kind = f"{event.tool} result" if isinstance(event, Result) else type(event).__name__.lower()
     return Hit(event.seq, kind, start, one_line(around, 400))
 

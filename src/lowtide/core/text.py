@@ -1,7 +1,6 @@
 """Making outside text safe to store, send and show."""
 
 import re
-from collections.abc import Iterable
 
 _UNSENDABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPES = re.compile(
@@ -10,7 +9,6 @@ _ESCAPES = re.compile(
     r"|\x1b[ -/]*[0-~]"
 )
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_SHORTEST_SECRET = 8  # a placeholder key such as "none" is also an ordinary word
 
 
 def clean(text: str) -> str:
@@ -32,23 +30,3 @@ def inert(text: str) -> str:
 def one_line(text: str, width: int) -> str:
     line = " ".join(text[: width * 8].split())
     return line if len(line) <= width else line[: width - 1] + "…"
-
-
-class Redactor:
-    """Removes known secrets. The log, the spill files and the model all see its output only."""
-
-    MASK = "[redacted key]"
-
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
-        kept = {secret for secret in secrets if len(secret) >= _SHORTEST_SECRET}
-        self.secrets = sorted(kept, key=len, reverse=True)
-
-    def text(self, text: str) -> str:
-        for secret in self.secrets:
-            text = text.replace(secret, self.MASK)
-        return text
-
-    def data(self, data: bytes) -> bytes:
-        for secret in self.secrets:
-            data = data.replace(secret.encode(), self.MASK.encode())
-        return data

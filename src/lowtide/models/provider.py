@@ -13,8 +13,9 @@ from lowtide.config.secrets import secrets_in
 from lowtide.core.errors import Fault, ModelError, UsageError
 from lowtide.core.events import Note, Reply, Result
 from lowtide.core.live import Emit, Retrying
+from lowtide.core.redactor import Redactor
 from lowtide.core.request import Request
-from lowtide.core.text import Redactor, inert, one_line
+from lowtide.core.text import inert, one_line
 from lowtide.models.dialect import Dialect
 from lowtide.models.faults import Refusal
 from lowtide.models.reader import Reader

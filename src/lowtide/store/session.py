@@ -21,7 +21,6 @@ class Session(Journal):
 
     def __init__(self, path: Path, spills: Spills, *, writable: bool = True) -> None:
         self.id, self.path, self.spills = path.parent.name, path, spills
-        self._secrets = [_encode(secret)[1:-1] for secret in spills.redactor.secrets]
         self._writer = log.Writer(path) if writable else None
         try:
             super().__init__(time.time, snapshot.load(path))
@@ -69,7 +68,7 @@ class Session(Journal):
         if self._writer is None:
             raise StorageError(f"Session {self.id} is not open for writing. Resume it first.")
         line = _encode(event)
-        if any(secret in line for secret in self._secrets):
+        if self.spills.redactor.is_in_json(line):
             event = msgspec.convert(self._redacted(msgspec.to_builtins(event)), type(event))
             line = _encode(event)
         self._writer.append(line + b"\n")

@@ -14,7 +14,8 @@ import msgspec
 from lowtide.config.sections import SpillLocal
 from lowtide.core.errors import StorageError, UsageError
 from lowtide.core.events import LOG_VERSION, Header, User
-from lowtide.core.text import Redactor, one_line
+from lowtide.core.redactor import Redactor
+from lowtide.core.text import one_line
 from lowtide.store import log
 from lowtide.store.files import bytes_under, make_private, replacing
 from lowtide.store.session import Session

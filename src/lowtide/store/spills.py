@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lowtide.config.sections import SpillLocal
-from lowtide.core.text import Redactor
+from lowtide.core.redactor import Redactor
 from lowtide.store.files import bytes_under, make_private, open_private, replacing
 
 _IN_MEMORY = 2 << 20
@@ -104,14 +104,8 @@ class Capture:
         self.partial = False
 
     def write(self, data: bytes) -> bool:
-        redactor = self._spills.redactor
-        data = redactor.data(self._withheld + data)
-        # A key may be split across two writes, so the end waits for what follows.
-        end = (
-            max(0, len(data) - len(redactor.secrets[0].encode())) if redactor.secrets else len(data)
-        )
-        self._withheld = data[end:]
-        self._take(data[:end])
+        masked, self._withheld = self._spills.redactor.split(self._withheld + data)
+        self._take(masked)
         return not self.partial
 
     @property
@@ -173,7 +167,7 @@ class Capture:
     def _finish(self) -> None:
         if self._withheld:
             rest, self._withheld = self._withheld, b""
-            self._take(rest)
+            self._take(self._spills.redactor.data(rest))
 
     def _close(self) -> None:
         if self._file:

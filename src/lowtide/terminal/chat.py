@@ -15,6 +15,7 @@ from prompt_toolkit.document import Document
 from lowtide.agent.agent import Agent
 from lowtide.agent.commands import find
 from lowtide.agent.options import Options
+from lowtide.agent.shell import run_shell
 from lowtide.core.errors import LowtideError
 from lowtide.core.live import Live
 from lowtide.core.text import clean, one_line
@@ -25,7 +26,6 @@ from lowtide.terminal.history import PromptHistory
 from lowtide.terminal.menu import Menu, Picker, Question, listing
 from lowtide.terminal.rows import ACCENT, BOLD, DIM, WARN, Row, block, clipped, spelled_out
 from lowtide.terminal.screen import Screen
-from lowtide.terminal.shell import run_shell
 from lowtide.terminal.status import status
 from lowtide.terminal.transcript import Transcript
 
@@ -205,7 +205,7 @@ class Chat:
         self._shells[task] = ""
         try:
             return await run_shell(
-                self.agent, command, lambda end: self._shells.update({task: end})
+                self.agent, command, typed=True, follow=lambda end: self._shells.update({task: end})
             )
         except asyncio.CancelledError:
             return f"{self._shells[task].rstrip()}\n[interrupted; the model was not told]".lstrip()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from prompt_toolkit.history import History
 
-from lowtide.core.text import Redactor
+from lowtide.core.redactor import Redactor
 from lowtide.store.files import open_private
 
 _LOADED = 1 << 20  # bytes from the end of the file

@@ -11,13 +11,13 @@ from msgspec import structs
 from lowtide.agent import commands
 from lowtide.agent.agent import Agent
 from lowtide.agent.options import Options
+from lowtide.agent.shell import run_shell
 from lowtide.core.errors import LowtideError, UsageError
 from lowtide.core.events import Reply, User
 from lowtide.core.live import Delta, Live
 from lowtide.core.text import inert
 from lowtide.plugins.permissions import Answer, Approval
 from lowtide.terminal.rows import Row, safe, spelled_out, text_of
-from lowtide.terminal.shell import run_shell
 from lowtide.terminal.transcript import Transcript
 
 _WIDTH = 200
@@ -52,7 +52,7 @@ async def converse(options: Options, first: str | None) -> int:
 
 async def _run(agent: Agent, line: str) -> bool:
     if line.startswith("!"):
-        _answer(await run_shell(agent, line[1:]))
+        _answer(await run_shell(agent, line[1:], typed=sys.stdin.isatty()))
         return True
     is_command = commands.find(agent.host.commands, line)
     outcome = await agent.submit(line)

@@ -8,7 +8,7 @@ from msgspec import structs
 from lowtide.agent.options import Options
 from lowtide.config.sections import SpillLocal
 from lowtide.core.errors import Busy, UsageError
-from lowtide.core.text import Redactor
+from lowtide.core.redactor import Redactor
 from lowtide.store.sessions import Sessions
 from lowtide.web.runner import Runner
 from lowtide.web.watched import WatchedSession
