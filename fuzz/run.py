@@ -140,7 +140,7 @@ def log_seeds():
         FILE.write_bytes(as_lines(records))
         events = list(Log(FILE).events())
         rest = [e.Queued("Next"), e.Dequeued([1]), e.Pins(["Rule"]), e.Limit("m", 20_000)]
-        rest += [e.Breaker(1, 2.0), e.Note("Plan", 5, "todo"), e.Undo(1, [e.User("Back", 5)])]
+        rest += [e.Breaker(1, until=2.0), e.Note("Plan", 5, "todo"), e.Undo(1, [e.User("Back", 5)])]
         rest += [e.Reply("So", seconds=1.0, first_token=0.5, overtakes=1), e.TurnEnd("failed", "x")]
         for rest_event, seq in zip(rest, range(len(events) + 1, 99), strict=False):
             rest_event.seq = seq

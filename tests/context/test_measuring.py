@@ -5,6 +5,7 @@ import json
 import random
 
 import pytest
+from PIL import Image
 from scripted import Fail, Say, call
 from work import a_read, heard, prose, reads, work
 
@@ -146,12 +147,10 @@ async def test_parallel_batch_shares_one_budget(lowtide, server, tool):
     [
         *("deepseek", "llama.cpp", "vllm", "openai", "gateway", "chinese"),
         Fail(413),
-        Fail(400, "Backend said no (E1042)"),
-        Fail(422, "Das geht so nicht."),
     ],
     ids=str,
 )
-async def test_lower_real_window_is_learnt_from_any_refusal(lowtide, server, refusal):
+async def test_lower_real_window_is_learnt_from_a_refusal_for_size(lowtide, server, refusal):
     """F7, F9."""
     lowtide.configure(contextWindow=131_072, maxOutputTokens=4096)
     server.overflow, written = refusal, (lowtide.home / "config.yml").read_text()
@@ -163,6 +162,16 @@ async def test_lower_real_window_is_learnt_from_any_refusal(lowtide, server, ref
     assert 1 <= refused == len(server.overflows) <= 5
     assert 20_000 < lowtide.events(Limit)[-1].window <= 32_768
     assert (lowtide.home / "config.yml").read_text() == written
+
+
+@pytest.mark.parametrize("refusal", [Fail(400, "Backend said no"), Fail(422, "Das geht so nicht.")])
+async def test_overflow_in_unknown_words_is_got_past_each_time(lowtide, server, refusal):
+    """F7."""
+    lowtide.configure(contextWindow=131_072, maxOutputTokens=4096)
+    server.overflow = refusal
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, 45, 1500)
+    assert len(heard(agent, Checkpoint)) >= 2 and not heard(agent, Limit)
 
 
 async def test_output_limit_too_high_for_the_real_window_costs_no_history(lowtide, server):
@@ -243,11 +252,9 @@ async def test_images_are_offloaded_when_the_body_is_too_large(lowtide, server):
     """F10."""
     lowtide.configure(window=1_000_000, images=True)
     server.max_body = 1_000_000
-    start, end = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + (64).to_bytes(4) * 2, b"IEND\xaeB`\x82"
     for n in range(12):
-        (lowtide.workspace / f"{n}.png").write_bytes(
-            start + random.Random(n).randbytes(150_000) + end
-        )
+        noise = Image.frombytes("L", (387, 387), random.Random(n).randbytes(387 * 387))
+        noise.save(lowtide.workspace / f"{n}.png")
         server.script(Say(calls=[call("read", file_path=f"{n}.png")]))
     async with lowtide.agent() as agent:
         assert (await agent.submit("Look.")).status == "done"

@@ -20,7 +20,9 @@ _RECALL_TOKENS = 4_000
 def commands(agent: "Agent") -> list[Command]:
     own, settings = _Commands(agent), agent.settings
     listed = [
-        Command("context", "Show what fills the context, and what happens next", own.context),
+        Command(
+            "context", "Show what fills the context, and what happens next", own.context, "[reset]"
+        ),
         Command(
             "checkpoint",
             "Show the checkpoint, or replace its summary",
@@ -54,8 +56,12 @@ class _Commands:
         except NothingToFold as reason:
             return str(reason)
 
-    async def context(self, _: str) -> str:
+    async def context(self, argument: str) -> str:
         engine = self._agent.engine
+        if argument == "reset":
+            engine.forget_limits()
+        elif argument:
+            raise UsageError("Write /context, or /context reset to forget a learnt window.")
         view, budget = engine.view, engine.budget
         lines = [f"{view.count:,} tokens; trigger {budget.trigger:,}; window {budget.window:,}"]
         for kind, size in view.composition().items():
@@ -64,7 +70,9 @@ class _Commands:
         if plan := engine.plan():
             verdict = "folds before the next request" if plan.due else "is waiting"
             lines.append(f"The planner {verdict}: {plan.explain()}.")
-        if (pause := view.breaker.until - engine.journal.clock()) > 0:
+        if view.route and view.route.window != budget.window:
+            lines.append("That window was learnt from the server. /context reset forgets it.")
+        if pause := view.breaker.left(engine.journal.clock()):
             failures = view.breaker.failures
             lines.append(f"Summaries are paused for {pause:.0f} s after {failures} failures.")
         return "\n".join(lines)

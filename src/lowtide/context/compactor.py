@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from itertools import takewhile
 
 from lowtide.context.budget import Budget
+from lowtide.context.call_ids import with_unused_ids
 from lowtide.context.checkpoint import Draft, cut_for
 from lowtide.context.extension import Fold, Summarizer
 from lowtide.context.journal import Journal
@@ -54,7 +55,7 @@ class Compactor:
         view, asked = self._view, fold.reason in ("manual", "handoff")
         if (size := tokens.estimate(fold.focus)) > (most := budget.trigger // 8):
             raise NotFolded(f"That focus has {size:,} tokens. Keep it within {most:,}.")
-        paused = not asked and self._journal.clock() < view.breaker.until
+        paused = not asked and view.breaker.left(self._journal.clock()) > 0
         if paused and not required:
             raise NotFolded("Summaries are paused after a failure.")
         keep = min(view.unscaled(fold.keep), self._room(budget) * 3 // 5)
@@ -123,7 +124,7 @@ class Compactor:
                 f"The context would be {count:,} tokens, and {budget.limit:,} fit. "
                 "Switch to a larger model, or look things up with /recall."
             )
-        return self._journal.append(Undo(1, span))
+        return self._journal.append(Undo(1, with_unused_ids(span, view.items[1:])))
 
     def _room(self, budget: Budget) -> int:
         most = self._view.unscaled(min(budget.trigger, self._ceiling or budget.trigger))
@@ -167,7 +168,7 @@ class Compactor:
     def _trip(self, cause: str, *, folding: bool) -> None:
         failures = self._view.breaker.failures + 1
         pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(failures - 1, 10))
-        self._journal.append(Breaker(failures, self._journal.clock() + pause))
+        self._journal.append(Breaker(failures, until=self._journal.clock() + pause))
         meanwhile = "Folding with the ledger alone." if folding else "History is unchanged."
         text = f"The summary failed: {cause.rstrip('.')}. {meanwhile} Next try in {pause:.0f} s."
         self._journal.emit(Notice(text, warning=True))

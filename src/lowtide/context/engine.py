@@ -13,6 +13,7 @@ from msgspec.json import encode
 
 from lowtide.context import planner, rewinding, rewrites
 from lowtide.context.budget import Budget, budget_for
+from lowtide.context.call_ids import name_calls
 from lowtide.context.compactor import Compactor, NotFolded
 from lowtide.context.extension import Fold, Policy, Replace, Summarizer
 from lowtide.context.intake import Intake, Output
@@ -27,10 +28,10 @@ from lowtide.core.events import (
     Attempt,
     Checkpoint,
     Envelope,
+    Limit,
     Note,
     Pins,
     Reply,
-    Result,
     Rewind,
     Route,
     ToolSpec,
@@ -129,8 +130,8 @@ class Engine:
         view, budget, relief = self.view, self.budget, self._relief
         if min(view.envelope.tokens, view.scaled(view.envelope.tokens)) > budget.limit:
             raise self._full("The system prompt and the tools leave no room for a conversation")
-        if view.media > self._recovery.media_limit:
-            relief.commit(rewrites.offload(view, self._recovery.media_limit // 2))
+        if view.media > view.media_limit:
+            relief.commit(rewrites.offload(view, view.media_limit // 2))
         why = f"{view.count:,} tokens reached the trigger of {budget.trigger:,}"
         pressure = Fold(budget.retain, why, "pressure")
         if view.count < budget.trigger or not relief.automatic:
@@ -150,7 +151,7 @@ class Engine:
     def record(self, reply: Reply) -> Reply:
         """Log the model's answer to the last request."""
         view = self.view
-        self._name_calls(reply)
+        name_calls(reply, view)
         written = (call.name + call.arguments for call in reply.calls)
         reply.tokens = message_tokens(reply.text, reply.reasoning or "", *written)
         if reply.extra and reply.usage:  # it may hold reasoning that is counted but not shown
@@ -191,6 +192,10 @@ class Engine:
         self._relief.commit(rewrite)
         return rewrite.freed
 
+    def forget_limits(self) -> None:
+        """Trust the configured window again."""
+        self.journal.append(Limit(self._route.model))
+
     def pin(self, text: str) -> None:
         """Tell the model a rule now, and again in every checkpoint."""
         pins, most = [*self.view.pins, clean(text)], self.budget.trigger // 8
@@ -230,15 +235,6 @@ class Engine:
             text = f"The context policy of {policy.__module__} failed and is off: {error!r}"
             self.journal.emit(Notice(text, warning=True))
             return None
-
-    def _name_calls(self, reply: Reply) -> None:
-        """Empty and repeated ids would pair a result with the wrong call."""
-        if reply.calls:
-            taken = {"", *(item.call for item in self.view.items if isinstance(item, Result))}
-            for index, call in enumerate(reply.calls):
-                if call.id in taken:
-                    call.id = f"call_{self.view.seq + 1}_{index}"
-                taken.add(call.id)
 
     def _failed(
         self, error: str, usage: Usage | None, seconds: float | None, *, wait: float | None = None

@@ -19,7 +19,6 @@ class Meter(Struct):
     reported: int = 0  # the prompt that growth is measured from
     grown: int = 0  # what the provider must have counted since then, if it read everything
     stalls: int = 0  # times in a row that the context grew and the reported prompt did not
-    rose: bool = False  # whether the reported prompt has ever followed the context up
     stale: int = 0  # the prompt reported before the last rewrite, until a credible one follows
 
     def count(self, size: int) -> int:
@@ -48,7 +47,6 @@ class Meter(Struct):
             stalled = self.reported > 0 and prompt - self.reported < self.grown / 4
             self.stalls = self.stalls + 1 if stalled else 0
             self.reported, self.grown = prompt, 0
-            self.rose |= not stalled and prompt > self.largest > 0
         self.largest = max(self.largest, prompt)
         if not (self.stalls or self.stale) and prompt > size * _LEAST_CREDIBLE:
             self.correct(prompt, size)
@@ -69,11 +67,3 @@ class Meter(Struct):
         if size < self.anchor[1]:
             self.anchor = (round(size * self.scale), size)
         self.reported = self.grown = self.stalls = 0
-
-    @property
-    def truncating(self) -> bool:
-        """Whether the server drops input without saying so.
-
-        One stall proves nothing: some servers stop counting old reasoning when a new turn begins.
-        """
-        return self.stalls >= 2

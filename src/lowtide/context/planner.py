@@ -68,7 +68,7 @@ class Plan(Struct, frozen=True):
 def cache_is_warm(view: View, now: float) -> bool:
     """Whether the provider still holds the last request's prompt."""
     ttl = view.route.cache_ttl if view.route else None
-    return bool(view.answered) and (ttl is None or now - view.answered <= ttl)
+    return bool(view.answered) and (ttl is None or -1 <= now - view.answered <= ttl)
 
 
 def plan(view: View, settings: Planner, now: float, writer: Prices | None = None) -> Plan:

@@ -1,25 +1,28 @@
 """Getting past a refusal, and learning from it what a route really holds."""
 
 from lowtide.context import rewrites
-from lowtide.context.budget import budget_for
+from lowtide.context.budget import Budget, budget_for
 from lowtide.context.extension import Fold
 from lowtide.context.journal import Journal
 from lowtide.context.relief import Relief
 from lowtide.context.settings import ContextSettings
+from lowtide.context.truncation import shortfall
 from lowtide.core.errors import ModelError
-from lowtide.core.events import Item, Limit, Reply, Route, Undo
+from lowtide.core.events import Calibration, Item, Limit, Reply, Route, Undo
 from lowtide.core.live import Notice
 
-_MEDIA_BYTES = 15_000_000  # 20 MB as base64
 _RETRIES = 4
-_SMALLEST_GUESS, _SMALLEST_WINDOW = 8_192, 2_048
+_SMALLEST_GUESS = 8_192
+_LEAST_ROOM = 600  # tokens beside the envelope, for a prompt and one step
+_FIRST_HOLD, _LONGEST_HOLD = 3_600.0, 86_400.0  # seconds for which a learnt window is kept to
 
 
 class Recovery:
-    """Owns `budget` and `media_limit`, which shrink as the route shows its limits.
+    """Owns `budget`, which shrinks for a while when the route shows a lower limit.
 
     A refusal in unknown words may be an overflow or anything else. It is treated as one on
-    trial: if a smaller request is refused too, history is put back as it was.
+    trial: if a smaller request is refused too, history is put back as it was. If that passes,
+    nothing is learnt, since a fold also cures faults that have nothing to do with size.
     """
 
     def __init__(
@@ -27,12 +30,19 @@ class Recovery:
     ) -> None:
         self._journal, self._view = journal, journal.view
         self._settings, self._route, self._relief = settings, route, relief
-        self.media_limit = _MEDIA_BYTES
+        self._budgets: dict[int | None, Budget] = {}  # by the learnt window
         self._warned = False
+        # Of the request in hand:
         self._refusals = 0
-        self._guess: int | None = None  # a window that counts as learnt once a request passes
+        self._guess: int | None = None  # a window that counts as learnt once the request passes
         self._before_trial: list[Item] | None = None
-        self._rebudget()
+
+    @property
+    def budget(self) -> Budget:
+        limit = self._view.limits.get(self._route.model)
+        learnt = limit.window if limit and limit.left(self._journal.clock()) else None
+        windows = [window for window in (self._guess, learnt) if window and self._has_room(window)]
+        return self._budget_within(min(windows, default=None))
 
     async def recover(self, error: ModelError) -> None:
         """Return if the next request has a chance. Otherwise raise `error`."""
@@ -40,8 +50,7 @@ class Recovery:
         doubtful = self._may_be_overflow(error)
         if doubtful and self._before_trial is None:
             self._before_trial = list(view.items)
-            if self._route.model not in view.limits:
-                return  # once more as it is: a gateway's passing fault must not cost history
+            return  # once more as it is: a gateway's passing fault must not cost history
         if doubtful or error.fault in ("overflow", "too_large"):
             stated = self._settings.compaction and self._settings.compaction.max_overflow_retries
             self._refusals += 1
@@ -58,15 +67,12 @@ class Recovery:
 
     def passed(self) -> None:
         """A request was answered, and its reply is in the view."""
-        view, meter = self._view, self._view.meter
-        # If the newest message had to go as well, its content may have been the cause.
-        if self._guess and (self._before_trial is None or self._before_trial[-1] in view.items):
+        if self._guess and self._before_trial is None:
             self._learn(self._guess, "refused a larger request")
-        elif meter.truncating:
-            real = meter.rose or view.count > 2 * meter.largest  # not a made-up constant
-            if real and _SMALLEST_WINDOW <= meter.largest < self.budget.window * 0.9:
-                self._learn(meter.largest, "drops input without saying so")
-            elif not self._warned:
+        elif self._view.meter.stalls and (found := shortfall(self._view)):
+            if found.window and found.window < self.budget.window * 0.9:
+                self._learn(found.window, "drops input without saying so")
+            if not self._warned:
                 self._warn(
                     "The server's token counts do not follow the context. It may drop input."
                 )
@@ -74,9 +80,7 @@ class Recovery:
 
     def reset(self) -> None:
         """Forget the refusals of the request that is now over."""
-        guessed, self._guess, self._refusals, self._before_trial = self._guess, None, 0, None
-        if guessed:
-            self._rebudget()
+        self._guess, self._refusals, self._before_trial = None, 0, None
 
     def ran_out_of_window(self, reply: Reply, max_tokens: int) -> bool:
         """A length stop that came almost at once: the prompt had left no room for a reply."""
@@ -100,11 +104,12 @@ class Recovery:
     async def _shrink(self, error: ModelError) -> bool:
         view, old = self._view, self.budget
         if error.fault == "too_large" and view.media:
-            self.media_limit = view.media // 2
-            return self._relief.commit(rewrites.offload(view, self.media_limit // 2))
+            self._journal.append(Calibration(media=view.media // 2))
+            if self._relief.commit(rewrites.offload(view, view.media_limit // 2)):
+                return True
         size, output = view.size, old.output_for(view.count)
         if error.prompt_tokens and error.prompt_tokens > view.count:
-            view.meter.correct(error.prompt_tokens, view.size)
+            self._journal.append(Calibration(prompt=error.prompt_tokens))
         if error.window and error.window < old.window:
             self._learn(error.window, "said so")
             if view.count < self.budget.trigger and self.budget.max_output < output:
@@ -114,26 +119,34 @@ class Recovery:
             guess = max(view.count * 9 // 10, (view.count + output) // 2)
             least = max(_SMALLEST_GUESS, 4 * view.envelope.tokens)
             self._guess = max(guess, least if old.window > least else least // 2)
-            self._rebudget()
         goal = min(self.budget.limit, view.count * 9 // 10)
         keep = min(self.budget.retain, view.count // 4)
         await self._relief.by_force(Fold(keep, str(error), "overflow"), goal, self.budget)
         return (view.size, self.budget.output_for(view.count)) < (size, output)
 
     def _learn(self, window: int, how: str) -> None:
-        model = self._route.model
-        if window < self._view.limits.get(model, self._route.window or 0):
-            self._journal.append(Limit(model, window))
-            self._rebudget()
-            self._warn(
-                f"{model} holds about {window:,} tokens: it {how}. This session keeps within "
-                "that; set contextWindow to make it last."
-            )
+        """Keep within `window` for a time, which doubles whenever the route shows it again."""
+        model, now = self._route.model, self._journal.clock()
+        earlier = self._view.limits.get(model)
+        holding = earlier.window if earlier and earlier.left(now) else self._route.window
+        if window >= (holding or 0) or not self._has_room(window):
+            return
+        hold = max(_FIRST_HOLD, 2 * (earlier.until - earlier.time)) if earlier else _FIRST_HOLD
+        self._journal.append(Limit(model, window, until=now + min(hold, _LONGEST_HOLD)))
+        self._warn(
+            f"{model} holds about {window:,} tokens: it {how}. This session keeps within that for "
+            "now. Set contextWindow to make it last, or forget it with /context reset."
+        )
 
-    def _rebudget(self) -> None:
-        route = self._route
-        learnt = min(filter(None, (self._guess, self._view.limits.get(route.model))), default=None)
-        self.budget = budget_for(route.window or 0, route.max_output or 0, self._settings, learnt)
+    def _has_room(self, window: int) -> bool:
+        envelope = self._view.envelope.tokens
+        return window * 3 // 4 >= max(envelope, self._view.scaled(envelope)) + _LEAST_ROOM
+
+    def _budget_within(self, learnt: int | None) -> Budget:
+        if learnt not in self._budgets:
+            window, output = self._route.window or 0, self._route.max_output or 0
+            self._budgets[learnt] = budget_for(window, output, self._settings, learnt)
+        return self._budgets[learnt]
 
     def _warn(self, text: str) -> None:
         self._warned = True

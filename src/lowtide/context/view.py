@@ -12,6 +12,7 @@ from lowtide.core.effects import Effect, effect_of
 from lowtide.core.events import (
     Attempt,
     Breaker,
+    Calibration,
     Call,
     Checkpoint,
     Dequeued,
@@ -36,6 +37,8 @@ from lowtide.core.events import (
     User,
 )
 from lowtide.core.tokens import estimate
+
+_MEDIA_BYTES = 15_000_000  # 20 MB as base64
 
 
 class Totals(Struct):
@@ -85,7 +88,8 @@ class View(Struct):
     notes: dict[str, Note] = {}
     queue: dict[int, str] = {}
     seen: dict[str, str] = {}  # path -> its digest when a tool last read or wrote it
-    limits: dict[str, int] = {}  # model -> learnt window
+    limits: dict[str, Limit] = {}  # by model
+    media_limit: int = _MEDIA_BYTES
     breaker: Breaker = field(default_factory=lambda: Breaker(0))
 
     @classmethod
@@ -138,6 +142,7 @@ class View(Struct):
                 if self.route and self.route.model != event.model:
                     self.meter, self.misses, self.answered = Meter(), 0, 0.0
                     self.rewritten, self.breaker = event.seq, Breaker(0)
+                    self.media_limit = _MEDIA_BYTES
                 elif self.route and self.route.window != event.window:
                     self.limits.pop(event.model, None)  # the user has said otherwise since
                 self.route = event
@@ -149,8 +154,16 @@ class View(Struct):
                 self.state.pop(event.key, None)
             case State():
                 self.state[event.key] = event.value
+            case Limit(window=None):
+                self.limits.pop(event.model, None)
+                self.media_limit = _MEDIA_BYTES
             case Limit():
-                self.limits[event.model] = event.window
+                self.limits[event.model] = event
+            case Calibration():
+                if event.prompt is not None:
+                    self.meter.correct(event.prompt, self.size)
+                if event.media is not None:
+                    self.media_limit = event.media
             case Breaker():
                 self.breaker = event
             case Queued():

@@ -322,18 +322,34 @@ class State(Event, tag="state"):
     value: Any = None
 
 
-class Limit(Event, tag="limit"):
-    """A route's real window, learnt from how it behaved."""
+class Lapsing(Event, kw_only=True):
+    """Holds from its own time until `until`."""
+
+    until: Amount = 0.0
+
+    def left(self, now: float) -> float:
+        """The seconds for which it still holds. A clock that was set back does not prolong it."""
+        return self.until - now if self.time - 1 <= now < self.until else 0.0
+
+
+class Limit(Lapsing, tag="limit"):
+    """A route's real window, learnt from how it behaved. None forgets all that was learnt of it."""
 
     model: str
-    window: Count
+    window: Count | None = None
 
 
-class Breaker(Event, tag="breaker"):
-    """No summary is asked for before `until`. Zero `failures` closes the breaker."""
+class Calibration(Event, tag="calibration"):
+    """What a refusal told: the true size of the context, or how many bytes of images may go."""
+
+    prompt: Count | None = None
+    media: Count | None = None
+
+
+class Breaker(Lapsing, tag="breaker"):
+    """No summary is asked for while it holds. Zero `failures` closes the breaker."""
 
     failures: Count
-    until: Amount = 0.0
 
 
 class Queued(Event, tag="queued"):
@@ -364,6 +380,7 @@ Logged = (
     | ModeSet
     | State
     | Limit
+    | Calibration
     | Breaker
     | Queued
     | Dequeued
