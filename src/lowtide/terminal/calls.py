@@ -4,14 +4,14 @@ from lowtide.core import calls, hunks
 from lowtide.core.events import Call, Result
 from lowtide.core.figures import seconds
 from lowtide.core.layout import clip
-from lowtide.terminal.rows import BAD, BOLD, DIM, GOOD, Row, clipped, width_of, wrapped
+from lowtide.terminal.rows import BAD, BOLD, DIM, GOOD, ScreenRow, clipped, width_of, wrapped
 
 _DIFF_LINES = 40
 _ERROR_LINES = 4
 _TODO_MARKS = {"completed": ("✓", DIM), "in_progress": ("▸", BOLD)}
 
 
-def call_row(call: Call, mark: tuple[str, str], note: str, width: int) -> Row:
+def call_row(call: Call, mark: tuple[str, str], note: str, width: int) -> ScreenRow:
     """The subject gives way first, so that the tool's name and the note stay in view."""
     given = calls.arguments(call)
     subject = calls.subject(call, 400)
@@ -23,8 +23,8 @@ def call_row(call: Call, mark: tuple[str, str], note: str, width: int) -> Row:
     return clipped([*head, ("", f" {subject}".rstrip()), *tail], width)
 
 
-def result_rows(call: Call, result: Result, width: int) -> list[Row]:
-    lines, below = result.text.rstrip().split("\n"), list[Row]()
+def result_rows(call: Call, result: Result, width: int) -> list[ScreenRow]:
+    lines, below = result.text.rstrip().split("\n"), list[ScreenRow]()
     notes = [f"{len(lines):,} lines" if len(lines) > 1 else clip(lines[0][:200], 32)]
     if result.hunks:
         added, removed = hunks.count(result.hunks, "+"), hunks.count(result.hunks, "-")
@@ -44,8 +44,8 @@ def result_rows(call: Call, result: Result, width: int) -> list[Row]:
     return [call_row(call, mark, " · ".join(notes), width), *below]
 
 
-def _diff(changes: list[hunks.Hunk], width: int) -> list[Row]:
-    rows, room = list[Row](), _DIFF_LINES
+def _diff(changes: list[hunks.Hunk], width: int) -> list[ScreenRow]:
+    rows, room = list[ScreenRow](), _DIFF_LINES
     for hunk in changes:
         rows += [[(DIM, "     ⋮")]] if rows else []
         for line in list(hunks.numbered(hunk))[:room]:
@@ -58,7 +58,7 @@ def _diff(changes: list[hunks.Hunk], width: int) -> list[Row]:
     return rows
 
 
-def _todos(call: Call, width: int) -> list[Row]:
+def _todos(call: Call, width: int) -> list[ScreenRow]:
     rows, todos = [], calls.arguments(call).get("todos")
     for todo in todos if isinstance(todos, list) else ():
         if isinstance(todo, dict):

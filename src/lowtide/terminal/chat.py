@@ -24,7 +24,7 @@ from lowtide.terminal import commands, keys
 from lowtide.terminal.completion import Completions
 from lowtide.terminal.history import PromptHistory
 from lowtide.terminal.menu import Menu, Picker, Question, listing
-from lowtide.terminal.rows import ACCENT, BOLD, DIM, WARN, Row, block, clipped, spelled_out
+from lowtide.terminal.rows import ACCENT, BOLD, DIM, WARN, ScreenRow, block, clipped, spelled_out
 from lowtide.terminal.screen import Screen
 from lowtide.terminal.status import status
 from lowtide.terminal.transcript import Transcript
@@ -234,7 +234,7 @@ class Chat:
         hints = "/help for commands and keys · @ names a file · ! runs a command"
         self.transcript.add("greeting", [name, *block(hints, DIM, width)])
 
-    def _compose(self) -> tuple[list[Row], list[Row]]:
+    def _compose(self) -> tuple[list[ScreenRow], list[ScreenRow]]:
         """The rows above the draft, and those below it."""
         width, now = self.screen.width(), time.monotonic()
         above = [] if self.menu else self.transcript.live()
@@ -254,7 +254,7 @@ class Chat:
             self.screen.refresh(_TICK)
         return [*above, []], self._footer(width)
 
-    def _footer(self, width: int) -> list[Row]:
+    def _footer(self, width: int) -> list[ScreenRow]:
         if (state := self.draft.complete_state) and state.completions and not self.menu:
             entries = [(c.display_text, c.display_meta_text) for c in state.completions]
             return listing(entries, state.complete_index, width)

@@ -1,12 +1,12 @@
-"""Colouring a line of Markdown or of code. The parsers are slow to import, and wait till needed."""
+"""Colouring a paragraph or a line of code. A lexer is slow to import, and waits till needed."""
 
 from functools import cache
 from typing import TYPE_CHECKING
 
-from lowtide.terminal.rows import ACCENT, BOLD, DIM, GOOD, WARN, Row
+from lowtide.terminal.blocks import parser
+from lowtide.terminal.rows import ACCENT, BOLD, DIM, GOOD, WARN, ScreenRow
 
 if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
     from pygments.lexer import Lexer
 
 _SPANS = {"strong": BOLD, "em": "italic", "s": "strike", "a": "underline"}
@@ -25,25 +25,27 @@ _TOKENS = {
 _LONGEST_CODE = 500  # characters; some lexers take quadratic time over a line
 
 
-def inline(text: str, base: str = "") -> Row:
-    """A line of Markdown as styled text. A link is followed by its address, to be judged by."""
-    row, styles, address = Row(), [base], ""
-    for token in _parser().parseInline(text)[0].children or ():
-        style = " ".join(styles)
+def inline(text: str, base: str = "") -> list[ScreenRow]:
+    """Styled text for each line of a paragraph. A link shows its address, to be judged by."""
+    lines, styles, address = [ScreenRow()], [base], ""
+    for token in parser().parseInline(text)[0].children or ():
+        style, line = " ".join(styles), lines[-1]
         if token.nesting > 0:
             styles.append(_SPANS.get(token.tag, ""))
             address = str(token.attrs.get("href", address))
         elif token.nesting < 0:
             styles.pop()
-            if token.tag == "a" and token.markup != "autolink" and row[-1:] != [(style, address)]:
-                row.append((DIM, f" ({address})"))
+            if token.tag == "a" and token.markup != "autolink" and line[-1:] != [(style, address)]:
+                line.append((DIM, f" ({address})"))
+        elif token.tag == "br":
+            lines.append([])
         elif token.type == "code_inline":
-            row.append((f"{style} {ACCENT}", token.content))
+            line.append((f"{style} {ACCENT}", token.content))
         elif token.type == "image":
-            row += [(style, token.content), (DIM, f" ({token.attrs['src']})")]
+            line += [(style, token.content), (DIM, f" ({token.attrs['src']})")]
         else:
-            row.append((style, token.content))
-    return row
+            line.append((style, token.content))
+    return lines
 
 
 class Code:
@@ -53,10 +55,10 @@ class Code:
         self._lexer = _lexer(language.lower())
         self._opener = ""  # the line that began a string or a comment that is still open
 
-    def row(self, line: str) -> Row:
+    def row(self, line: str) -> ScreenRow:
         if self._lexer is None or len(line) > _LONGEST_CODE:
             return [("", line)]
-        row, skipped, kind = Row(), len(self._opener), ""
+        row, skipped, kind = ScreenRow(), len(self._opener), ""
         for at, token, text in self._lexer.get_tokens_unprocessed(f"{self._opener}{line}\n"):
             kind = str(token)
             if shown := text[max(0, skipped - at) :].removesuffix("\n"):
@@ -70,13 +72,6 @@ class Code:
 @cache
 def _style(kind: str) -> str:
     return next((style for name, style in _TOKENS.items() if kind.startswith(name)), "")
-
-
-@cache
-def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-
-    return MarkdownIt("commonmark", {"html": False}).enable("strikethrough")
 
 
 @cache

@@ -29,7 +29,6 @@ HELP = {
     "ctrl+d": "Quit",
 }
 _SHORTCUTS = {"1": 0, "y": 0, "2": 1, "3": 2, "n": 2}
-_SHIFT_ENTER = "\x1b[27;2;13~"
 
 
 def bindings(chat: "Chat") -> KeyBindingsBase:
@@ -38,14 +37,12 @@ def bindings(chat: "Chat") -> KeyBindingsBase:
     answerable = Condition(lambda: isinstance(chat.menu, Question) and chat.menu.ready)
 
     @keys.add("enter")
-    def enter(event: KeyPressEvent) -> None:
+    def enter(_: KeyPressEvent) -> None:
         menu, state = chat.menu, draft.complete_state
         if menu and menu.chosen is not None:
             menu.decide(menu.offered[menu.chosen])
         elif menu and not isinstance(menu, Question):
             return
-        elif event.data == _SHIFT_ENTER:
-            draft.insert_text("\n")
         elif draft.document.char_before_cursor == "\\" and draft.text:
             draft.delete_before_cursor()
             draft.insert_text("\n")
@@ -93,7 +90,10 @@ def bindings(chat: "Chat") -> KeyBindingsBase:
     for shortcut in _SHORTCUTS:
         keys.add(shortcut, filter=answerable & empty)(answer)
 
+    keys.add("escape", Keys.Any)(lambda _: None)  # Alt and a key that has no meaning is not Esc
+
     @keys.add("escape")
+    @keys.add("escape", "escape")
     def escape(_: KeyPressEvent) -> None:
         if draft.complete_state:
             draft.cancel_completion()

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from lowtide.core.layout import cells
-from lowtide.terminal.rows import ACCENT, BOLD, DIM, Row, clipped, wrapped
+from lowtide.terminal.rows import ACCENT, BOLD, DIM, ScreenRow, clipped, wrapped
 
 Entry = tuple[str, str]  # a label, and a remark beside it
 
@@ -15,7 +15,7 @@ _CHOSEN = f"{BOLD} {ACCENT}"
 QUIET = 0.6  # seconds with no key after which a question takes an answer
 
 
-def listing(entries: Sequence[Entry], chosen: int | None, width: int) -> list[Row]:
+def listing(entries: Sequence[Entry], chosen: int | None, width: int) -> list[ScreenRow]:
     """The entries around the chosen one."""
     top = max(0, min((chosen or 0) - _SHOWN // 2, len(entries) - _SHOWN))
     shown = entries[top : top + _SHOWN]
@@ -44,7 +44,7 @@ class Menu(ABC):
         """The user has changed the draft."""
 
     @abstractmethod
-    def rows(self, width: int) -> list[Row]: ...
+    def rows(self, width: int) -> list[ScreenRow]: ...
 
     def move(self, by: int) -> None:
         if count := len(self.offered):
@@ -67,7 +67,7 @@ class Picker(Menu):
         self.offered = [index for index, entry in entries if wanted in " ".join(entry).lower()]
         self.chosen = 0 if self.offered else None
 
-    def rows(self, width: int) -> list[Row]:
+    def rows(self, width: int) -> list[ScreenRow]:
         entries = [self._entries[index] for index in self.offered]
         found = listing(entries, self.chosen, width) or [[(DIM, "  No match")]]
         return wrapped([(BOLD, self._title)], width) + found
@@ -91,7 +91,7 @@ class Question(Menu):
         if self.ready:
             super().move(by)
 
-    def rows(self, width: int) -> list[Row]:
+    def rows(self, width: int) -> list[ScreenRow]:
         """The answers are wrapped and never cut, since one says what it grants."""
         rows, usual = wrapped([(BOLD, self._title)], width), "" if self.ready else DIM
         for index, label in enumerate(self._labels):

@@ -17,7 +17,7 @@ from lowtide.core.events import Reply, User
 from lowtide.core.live import Delta, Live
 from lowtide.core.text import inert
 from lowtide.plugins.permissions import Answer, Approval
-from lowtide.terminal.rows import Row, safe, spelled_out, text_of
+from lowtide.terminal.rows import ScreenRow, safe, spelled_out, text_of
 from lowtide.terminal.transcript import Transcript
 
 _WIDTH = 200
@@ -66,7 +66,7 @@ def _answer(text: str) -> None:
         print(inert(text), flush=True)
 
 
-def _remark(rows: list[Row]) -> None:
+def _remark(rows: list[ScreenRow]) -> None:
     print("\n".join(safe(text_of(row)) for row in rows), file=sys.stderr)
 
 

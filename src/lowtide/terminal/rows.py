@@ -10,7 +10,7 @@ from prompt_toolkit.styles import Style
 from lowtide.core.layout import cells, clip, line_ends
 from lowtide.core.text import clean, inert
 
-Row = list[tuple[str, str]]  # (style, text), with no line break
+ScreenRow = list[tuple[str, str]]  # (style, text), with no line break
 
 # The terminal's own sixteen colours, which suit its background. No meaning rests on colour alone.
 DIM, BOLD, ACCENT, GOOD, BAD, WARN = "dim", "bold", "ansicyan", "ansigreen", "ansired", "ansiyellow"
@@ -27,15 +27,15 @@ def spelled_out(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
-def text_of(row: Row) -> str:
+def text_of(row: ScreenRow) -> str:
     return "".join(text for _, text in row)
 
 
-def width_of(row: Row) -> int:
+def width_of(row: ScreenRow) -> int:
     return cells(text_of(row))
 
 
-def clipped(row: Row, width: int) -> Row:
+def clipped(row: ScreenRow, width: int) -> ScreenRow:
     kept = []
     for style, text in row:
         kept.append((style, shown := clip(text[: width * 4 + 64], width)))
@@ -43,7 +43,9 @@ def clipped(row: Row, width: int) -> Row:
     return kept
 
 
-def wrapped(row: Row, width: int, first: Row | None = None, rest: Row | None = None) -> list[Row]:
+def wrapped(
+    row: ScreenRow, width: int, first: ScreenRow | None = None, rest: ScreenRow | None = None
+) -> list[ScreenRow]:
     """Rows within `width` that start with `first`, and then with `rest` or as many blanks."""
     first = first or []
     rest = [("", " " * width_of(first))] if rest is None else rest
@@ -61,15 +63,15 @@ def wrapped(row: Row, width: int, first: Row | None = None, rest: Row | None = N
     return rows
 
 
-def block(text: str, style: str, width: int, first: Row | None = None) -> list[Row]:
+def block(text: str, style: str, width: int, first: ScreenRow | None = None) -> list[ScreenRow]:
     """Text of many lines. `first` marks the first, and the others hang below it."""
-    rows, hanging = list[Row](), [("", " " * width_of(first or []))]
+    rows, hanging = list[ScreenRow](), [("", " " * width_of(first or []))]
     for line in text.split("\n"):
         rows += wrapped([(style, line)], width, hanging if rows else first)
     return rows
 
 
-def paint(output: Output, rows: Iterable[Row]) -> None:
+def paint(output: Output, rows: Iterable[ScreenRow]) -> None:
     fragments = [part for row in rows for part in (*((s, safe(t)) for s, t in row), ("", "\n"))]
     if isinstance(output, PlainTextOutput):  # which would otherwise be sent CRLF
         output.write(text_of(fragments))

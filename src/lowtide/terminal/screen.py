@@ -23,7 +23,8 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.widgets import SearchToolbar
 
 from lowtide.core.layout import cells
-from lowtide.terminal.rows import ACCENT, BOLD, Row, paint, safe, width_of
+from lowtide.terminal.keyboard import Keyboard
+from lowtide.terminal.rows import ACCENT, BOLD, ScreenRow, paint, safe, width_of
 
 _FRAME = 1 / 30  # seconds
 _DRAFT_ROWS = 10
@@ -48,9 +49,9 @@ class Screen:
         self._output = _Output(
             sys.stdout, self._size, default_color_depth=ColorDepth.from_env(), enable_cpr=False
         )
-        self._final: list[Row] = []
-        self._above: list[Row] = []
-        self._below: list[Row] = []
+        self._final: list[ScreenRow] = []
+        self._above: list[ScreenRow] = []
+        self._below: list[ScreenRow] = []
         self._drawn_width = self._size().columns
         self._timer: asyncio.TimerHandle | None = None
         self.app: Application[None] | None = None
@@ -59,7 +60,7 @@ class Screen:
         """One column is left free: terminals differ on what filling the last one does."""
         return max(10, self._size().columns - 1)
 
-    def write(self, rows: list[Row]) -> None:
+    def write(self, rows: list[ScreenRow]) -> None:
         self._final += rows
         self.refresh()
 
@@ -82,7 +83,7 @@ class Screen:
         self,
         draft: Buffer,
         keys: KeyBindingsBase,
-        compose: Callable[[], tuple[list[Row], list[Row]]],
+        compose: Callable[[], tuple[list[ScreenRow], list[ScreenRow]]],
     ) -> Application[None]:
         """`compose` gives the rows above the draft, and those below it."""
         search = SearchToolbar(
@@ -126,6 +127,7 @@ class Screen:
             terminal_size_polling_interval=None,
             before_render=begin,
             after_render=end,
+            input=Keyboard(),
             output=self._output,
         )
         app.ttimeoutlen = app.timeoutlen = 0.05  # Esc must not wait a second to be told from Alt
@@ -144,7 +146,7 @@ class Screen:
         return sum(max(0, width - 1) // columns for width in widths)
 
 
-def _window(rows: Callable[[], list[Row]]) -> Window:
+def _window(rows: Callable[[], list[ScreenRow]]) -> Window:
     def fragments() -> StyleAndTextTuples:
         parts: StyleAndTextTuples = []
         for row in rows():

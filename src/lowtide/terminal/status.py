@@ -2,12 +2,12 @@
 
 from lowtide.agent.agent import Agent
 from lowtide.core.figures import percent, tokens, usd
-from lowtide.terminal.rows import DIM, WARN, Row, clipped, width_of
+from lowtide.terminal.rows import DIM, WARN, ScreenRow, clipped, width_of
 
 _BAR = 8
 
 
-def status(agent: Agent, width: int) -> Row:
+def status(agent: Agent, width: int) -> ScreenRow:
     """A narrow terminal loses parts from the end. An unknown figure is `?`, and never zero."""
     view, trigger, mode = agent.engine.view, agent.engine.budget.trigger, agent.permissions.mode
     totals, share = view.totals, view.count / trigger

@@ -9,7 +9,7 @@ from lowtide.core.figures import seconds
 from lowtide.core.live import Compacting, Delta, Live, Notice, Retrying, ToolStarted
 from lowtide.terminal.calls import call_row, result_rows
 from lowtide.terminal.markdown import Markdown
-from lowtide.terminal.rows import ACCENT, BAD, BOLD, DIM, WARN, Row, block, clipped
+from lowtide.terminal.rows import ACCENT, BAD, BOLD, DIM, WARN, ScreenRow, block, clipped
 
 _PROMPT_LINES, _PROMPT_CHARS = 12, 2_000
 _RECAP_ITEMS, _RECAP_CHARS = 24, 4_000
@@ -20,7 +20,7 @@ _THOUGHT = f"{DIM} italic"
 class Transcript:
     """A listener for an agent. Final rows go to `write`; `live` has the rest."""
 
-    def __init__(self, write: Callable[[list[Row]], None], width: Callable[[], int]) -> None:
+    def __init__(self, write: Callable[[list[ScreenRow]], None], width: Callable[[], int]) -> None:
         self._write, self._width = write, width
         self.unfolded = False  # whether reasoning is shown in full
         self.hint = ""  # how to unfold it
@@ -62,7 +62,7 @@ class Transcript:
             loud = isinstance(event, Retrying) or (isinstance(event, Notice) and event.warning)
             self.remark(line, *((WARN, "!") if loud else (DIM, "≈")))
 
-    def add(self, kind: str, rows: list[Row]) -> None:
+    def add(self, kind: str, rows: list[ScreenRow]) -> None:
         if rows:
             self._write([[], *rows] if self._parts(kind) else rows)
             self._kind = kind
@@ -116,7 +116,7 @@ class Transcript:
             return "Thinking"
         return "Running" if self._running else "Writing" if self._stream else "Working"
 
-    def live(self) -> list[Row]:
+    def live(self) -> list[ScreenRow]:
         width = self._width()
         if self._stream:
             self._stream.width = width
