@@ -1,5 +1,7 @@
 """Markdown and wrapping, whatever the width and however the text is cut into pieces."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -43,6 +45,13 @@ def test_a_string_keeps_its_colour_across_lines():
 def test_no_row_starts_with_chinese_punctuation():
     for width in range(8, 30):
         assert not [row for row in lines("潮涨了，又落了。" * 9, width) if row[0] in "，。"]
+
+
+def test_a_long_paragraph_is_printed_as_it_comes_and_wraps_as_if_whole():
+    text = "- The **high tide** came at `six o'clock` again. " + "潮 and _so on_, " * 100
+    assert len(Markdown(40).feed(text)) > 20
+    whole = wrapped([("", re.sub("[*`_]", "", text[2:]))], 40, [("", "• ")])
+    assert lines(text) == [text_of(row).rstrip() for row in whole]
 
 
 def test_an_endless_paragraph_is_printed_as_it_comes():
@@ -121,6 +130,7 @@ def test_it_reads_as_commonmark(text, shown, step):
 
 
 BLOCKS = ["a *b*", "", "", "- c", "  - d", "  e", "1. f", "> g", "# h", "    i*j*", "***"]
+BLOCKS += ["so **long** " * 20]
 BLOCKS += ["```\nk*l*\n\n```", "  ```\n  m\n  ```", "- ```\n  n\n  ```", "\n| o |\n|---|\n| p |\n"]
 
 

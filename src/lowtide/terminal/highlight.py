@@ -4,7 +4,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from lowtide.terminal.blocks import parser
-from lowtide.terminal.rows import ACCENT, BOLD, DIM, GOOD, WARN, ScreenRow
+from lowtide.terminal.rows import ACCENT, BOLD, DIM, GOOD, WARN, ScreenRow, Styled
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -25,11 +25,11 @@ _TOKENS = {
 _LONGEST_CODE = 500  # characters; some lexers take quadratic time over a line
 
 
-def inline(text: str, base: str = "") -> list[ScreenRow]:
-    """Styled text for each line of a paragraph. A link shows its address, to be judged by."""
-    lines, styles, address = [ScreenRow()], [base], ""
+def inline(text: str, base: str = "") -> Styled:
+    """A paragraph as styled text. A link is followed by its address, to be judged by."""
+    line, styles, address = Styled(), [base], ""
     for token in parser().parseInline(text)[0].children or ():
-        style, line = " ".join(styles), lines[-1]
+        style = " ".join(styles)
         if token.nesting > 0:
             styles.append(_SPANS.get(token.tag, ""))
             address = str(token.attrs.get("href", address))
@@ -38,14 +38,14 @@ def inline(text: str, base: str = "") -> list[ScreenRow]:
             if token.tag == "a" and token.markup != "autolink" and line[-1:] != [(style, address)]:
                 line.append((DIM, f" ({address})"))
         elif token.tag == "br":
-            lines.append([])
+            line.append((style, "\n"))
         elif token.type == "code_inline":
             line.append((f"{style} {ACCENT}", token.content))
         elif token.type == "image":
             line += [(style, token.content), (DIM, f" ({token.attrs['src']})")]
         else:
             line.append((style, token.content))
-    return lines
+    return line
 
 
 class Code:

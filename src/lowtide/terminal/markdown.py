@@ -6,14 +6,29 @@ parsed again. The work therefore follows the length of the reply, whatever its s
 
 import re
 
+from lowtide.core.layout import line_ends
 from lowtide.terminal.blocks import Block, blocks_of
 from lowtide.terminal.highlight import Code, inline
-from lowtide.terminal.rows import ACCENT, BOLD, DIM, ScreenRow, safe, wrapped
+from lowtide.terminal.rows import (
+    ACCENT,
+    BOLD,
+    DIM,
+    ScreenRow,
+    Styled,
+    lines_of,
+    safe,
+    sliced,
+    text_of,
+    width_of,
+    wrapped,
+)
 from lowtide.terminal.tables import tabulated
 
 _LONGEST = 2_000  # characters of a line, or of a paragraph, that are held back
 _LONGEST_TABLE = 100  # lines that are held back, to be aligned together
 _PREVIEWED = 10  # rows of a table
+_PIECE = 200  # characters; the screen cannot keep a tall live area in place through a resize
+_OPENERS = re.compile(r"[*`\[<|]|~~|\b_")
 _BREAKS = re.compile(r"[ ，。；、](?=[^\W\d_])")  # before a letter, which starts no block
 _INDENT = re.compile(r"[ >]{0,40}")
 _FENCES = re.compile(r"```|~~~")
@@ -27,6 +42,8 @@ class Markdown:
         self._lines: list[str] = []
         self._printed = 0  # how many of them
         self._unfinished = ""
+        self._head = 0  # characters that are printed of the paragraph that is held back
+        self._arrived = 0  # characters since `_head` was last moved
         self._code = Code("")
         self._begun = self._gap = False
 
@@ -35,7 +52,9 @@ class Markdown:
         *more, self._unfinished = _broken(last)
         new = [piece for line in whole for piece in _broken(line)] + more
         self._lines += map(safe, new)
-        return self._settle(closing=False) if new else []
+        rows = self._settle(closing=False) if new else []
+        self._arrived += len(text)
+        return rows + self._settle_head() if self._arrived > _PIECE else rows
 
     def close(self) -> list[ScreenRow]:
         rows = self.feed("\n") if self._unfinished else []
@@ -43,11 +62,14 @@ class Markdown:
 
     def preview(self) -> list[ScreenRow]:
         """What has come and is not final yet."""
-        telling = self._unfinished.strip(" >-=`~")  # marks alone may yet turn out to be anything
-        lines = [*self._lines, safe(self._unfinished)] if telling else self._lines
-        rows = self._rows(lines, blocks_of(lines), len(lines), final=False)
-        rows = [part for row in rows if row for part in wrapped(row, self.width)]
+        lines = self._so_far()
+        pending = self._rows(lines, blocks_of(lines), len(lines), final=False)
+        rows = [part for row in pending if row for part in wrapped(row, self.width)]
         return [[], *rows] if rows and self._gap else rows
+
+    def _so_far(self) -> list[str]:
+        telling = self._unfinished.strip(" >-=`~|:")  # marks alone may yet turn out to be anything
+        return [*self._lines, safe(self._unfinished)] if telling else self._lines
 
     def _settle(self, *, closing: bool) -> list[ScreenRow]:
         lines, blocks = self._lines, blocks_of(self._lines)
@@ -58,16 +80,39 @@ class Markdown:
         self._lines, self._printed = context + lines[until:], len(context)
         return rows
 
+    def _settle_head(self) -> list[ScreenRow]:
+        """Print the full rows of a paragraph in progress, up to any mark that is not closed yet."""
+        self._arrived, blocks = 0, blocks_of(self._so_far())
+        if not blocks or blocks[-1].kind != "paragraph":
+            return []
+        starts_here = blocks[-1].start == len(self._lines)
+        earlier = self._settle(closing=True) if starts_here else []
+        block = blocks_of(self._so_far())[-1]
+        skipped = max(0, self._printed - block.start)
+        text = self._unprinted(block, skipped, self._head)
+        settled = _OPENERS.split(text_of(text), maxsplit=1)[0]
+        last = settled.rpartition("\n")[2]
+        ends = line_ends(last, self._room(block))
+        rest = len(settled) - len(last) + max((start for _, start in ends), default=0)
+        if not rest:
+            return earlier
+        done = sliced(text, 0, rest - 1 if settled[rest - 1] == "\n" else rest)
+        rows = self._wrapped(block, done, continued=bool(skipped or self._head))
+        self._head += rest
+        return earlier + self._spaced([*rows])
+
     def _rows(
         self, lines: list[str], blocks: list[Block], until: int, *, final: bool
     ) -> list[ScreenRow | None]:
         """The rows of the lines that are not yet printed, up to `until`. A blank line is None."""
-        rows, at = list[ScreenRow | None](), self._printed
+        rows, at, head = list[ScreenRow | None](), self._printed, self._head
         for block in blocks:
             if block.end > at:
                 rows += map(self._outside_blocks, lines[at : block.start])
-                rows += self._block(block, lines, skipped=max(0, at - block.start), final=final)
-                at = block.end
+                rows += self._block(block, lines, max(0, at - block.start), head, final=final)
+                at, head = block.end, 0
+        if final:
+            self._head = head
         return [*rows, *map(self._outside_blocks, lines[at:until])]
 
     def _outside_blocks(self, line: str) -> ScreenRow | None:
@@ -75,28 +120,38 @@ class Markdown:
         return [(self._style, line)] if line.strip(" >") else None
 
     def _block(
-        self, block: Block, lines: list[str], *, skipped: int, final: bool
+        self, block: Block, lines: list[str], skipped: int, head: int, *, final: bool
     ) -> list[ScreenRow]:
-        """`skipped` of its lines have been printed."""
-        first = block.margin if skipped else block.first_margin
+        """`skipped` of its lines have been printed, and then `head` characters."""
         match block.kind:
             case "fence":
                 return self._fenced(block, skipped, final=final)
             case "code":
                 return [[(self._style, line)] for line in block.text.split("\n")[skipped:-1]]
             case "rule":
-                return [[*first, (DIM, "─" * min(self.width, 40))]]
+                return [[*block.first_margin, (DIM, "─" * min(self.width, 40))]]
             case "table":
                 count = block.end - block.start
                 skipped = skipped if final else max(skipped, count - _PREVIEWED)
                 source = lines[block.start : block.end]
                 return tabulated(block, source, skipped, self.width, self._style)
+        text = self._unprinted(block, skipped, head)
+        return self._wrapped(block, text, continued=bool(skipped or head)) if text else []
+
+    def _unprinted(self, block: Block, skipped: int, head: int) -> Styled:
         style = f"{self._style} {BOLD} {ACCENT}" if block.kind == "heading" else self._style
+        source = "\n".join(block.text.split("\n")[skipped:]).lstrip()
+        return sliced(inline(source, style), head, None)
+
+    def _wrapped(self, block: Block, text: Styled, *, continued: bool) -> list[ScreenRow]:
         rows = list[ScreenRow]()
-        if unprinted := block.text.split("\n")[skipped:]:
-            for line in inline("\n".join(unprinted).lstrip(), style):
-                rows += wrapped(line, self.width, block.margin if rows else first, block.margin)
+        for line in lines_of(text):
+            first = block.margin if rows or continued else block.first_margin
+            rows += wrapped(line, self.width, first, block.margin)
         return rows
+
+    def _room(self, block: Block) -> int:
+        return max(2, self.width - width_of(block.margin))
 
     def _fenced(self, block: Block, skipped: int, *, final: bool) -> list[ScreenRow]:
         """Code is neither indented nor wrapped, so that it can be copied from the screen."""

@@ -10,7 +10,8 @@ from prompt_toolkit.styles import Style
 from lowtide.core.layout import cells, clip, line_ends
 from lowtide.core.text import clean, inert
 
-ScreenRow = list[tuple[str, str]]  # (style, text), with no line break
+Styled = list[tuple[str, str]]  # (style, text)
+ScreenRow = Styled  # with no line break
 
 # The terminal's own sixteen colours, which suit its background. No meaning rests on colour alone.
 DIM, BOLD, ACCENT, GOOD, BAD, WARN = "dim", "bold", "ansicyan", "ansigreen", "ansired", "ansiyellow"
@@ -35,6 +36,24 @@ def width_of(row: ScreenRow) -> int:
     return cells(text_of(row))
 
 
+def sliced(text: Styled, start: int, end: int | None) -> Styled:
+    parts, at = Styled(), 0
+    for style, part in text:
+        if kept := part[max(0, start - at) : None if end is None else max(0, end - at)]:
+            parts.append((style, kept))
+        at += len(part)
+    return parts
+
+
+def lines_of(text: Styled) -> list[ScreenRow]:
+    lines = [ScreenRow()]
+    for style, part in text:
+        first, *others = part.split("\n")
+        lines[-1].append((style, first))
+        lines += [[(style, other)] for other in others]
+    return lines
+
+
 def clipped(row: ScreenRow, width: int) -> ScreenRow:
     kept = []
     for style, text in row:
@@ -50,17 +69,11 @@ def wrapped(
     first = first or []
     rest = [("", " " * width_of(first))] if rest is None else rest
     row = [(style, safe(text).replace("\n", " ")) for style, text in row]
-    ends = line_ends(text_of(row), max(2, width - width_of(first)))
-    rows, end, at = [list(first)], next(ends, None), 0
-    for style, text in row:
-        start, at = at, at + len(text)
-        taken = 0
-        while end is not None and end[1] <= at:
-            rows[-1].append((style, text[taken : max(0, end[0] - start)]))
-            rows.append(list(rest))
-            taken, end = end[1] - start, next(ends, None)
-        rows[-1].append((style, text[taken : None if end is None else max(0, end[0] - start)]))
-    return rows
+    rows, start = list[ScreenRow](), 0
+    for end, following in line_ends(text_of(row), max(2, width - width_of(first))):
+        rows.append([*(rest if rows else first), *sliced(row, start, end)])
+        start = following
+    return [*rows, [*(rest if rows else first), *sliced(row, start, None)]]
 
 
 def block(text: str, style: str, width: int, first: ScreenRow | None = None) -> list[ScreenRow]:

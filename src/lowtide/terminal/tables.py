@@ -17,8 +17,8 @@ def tabulated(
 ) -> list[ScreenRow]:
     """The rows for all but the first `skipped` lines of its source."""
     heading, *body = table.cells
-    grid = [[inline(cell, BOLD)[0] for cell in heading]]
-    grid += [[inline(cell, style)[0] for cell in line] for line in body[max(0, skipped - 2) :]]
+    grid = [[inline(cell, BOLD) for cell in heading]]
+    grid += [[inline(cell, style) for cell in line] for line in body[max(0, skipped - 2) :]]
     sizes = [max(map(width_of, column)) for column in zip(*grid, strict=True)]
     widest = level(sizes, width - width_of(table.margin) - _GAP * (len(sizes) - 1))
     # The parser drops the cells of a line that has more than the heading.
