@@ -112,6 +112,7 @@ class User(Event, tag="user"):
     spill: Spill | None = None  # set if `text` is the preview of a paste too large to send
     queued: Count | None = None  # the `Queued` event that this delivers
     images: list[Image] = []
+    original: str | None = None  # the whole paste, in a log that has no spill files
 
 
 class Note(Event, tag="note"):
@@ -367,6 +368,35 @@ class TurnEnd(Event, tag="turn/end"):
     error: str | None = None
 
 
+class Origin(Part):
+    """Where in a host's message an item came from. An `altered` one entered with other text."""
+
+    seq: Count
+    slot: int = -1
+    altered: bool = False
+
+
+class Reflection(Part):
+    """One message of a history that a host keeps."""
+
+    digest: str
+    after: Count  # the last event before its items
+    tokens: Count = 0  # as the host has it
+    origins: list[Origin] = []
+    fixed: list[int] = []  # the slots that are sent whatever is folded
+    setting: bool = False  # the latest such message is sent whatever is folded
+    trails: bool = False  # it may stand only between a user's message and a reply
+    unsigned: bool = False  # its thinking was signed for some other history
+
+
+class Mirrored(Event, tag="mirror"):
+    """In the host's history, `messages` take the place of `removed` others, from index `at`."""
+
+    at: Count
+    removed: Count = 0
+    messages: list[Reflection] = []
+
+
 Logged = (
     Header
     | Envelope
@@ -385,4 +415,5 @@ Logged = (
     | Queued
     | Dequeued
     | TurnEnd
+    | Mirrored
 )
