@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lowtide.core.events import Call
 from lowtide.core.text import inert
 from lowtide.terminal import markdown
+from lowtide.terminal.calls import call_row
 from lowtide.terminal.markdown import Markdown
 from lowtide.terminal.rows import GOOD, text_of, width_of, wrapped
 
@@ -138,3 +140,8 @@ BLOCKS += ["```\nk*l*\n\n```", "  ```\n  m\n  ```", "- ```\n  n\n  ```", "\n| o 
 def test_a_reply_looks_the_same_streamed_as_whole(blocks):
     text = "\n".join(blocks)
     assert lines(text, step=1) == lines(text, step=1000)
+
+
+def test_a_switch_shows_as_its_name():
+    call = Call("1", "job", '{"id": 34, "stop": true, "wait": false}')
+    assert text_of(call_row(call, ("", "●"), "", 40)) == "● job 34 stop"

@@ -24,6 +24,7 @@ BUILTINS = {
     "command-compact": Builtin(f"{_CONTEXT}:CompactCommand", ("dsh-command-compact",)),
     "context-planner": Builtin(f"{_CONTEXT}:Planner"),
     "ui-stats": Builtin("lowtide.config.sections:StatsView", ("dsh-experimental-client-ui-stats",)),
+    "ui-terminal": Builtin("lowtide.config.sections:TerminalView"),
     "tool-bash": Builtin("lowtide.tools.bash", ("dsh-tool-bash",)),
     "tool-read": Builtin("lowtide.tools.read"),
     "tool-write": Builtin("lowtide.tools.write"),

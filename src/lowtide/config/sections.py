@@ -26,3 +26,14 @@ class SpillLocal(Section):
 
 class StatsView(Section):
     """The `/stats` command and the web UI's stats tab."""
+
+
+class TerminalView(Section):
+    """How the terminal calls you back, when a question waits or a long turn ends."""
+
+    notify: Annotated[
+        bool, Meta(description="Ring the bell, and notify the desktop if the terminal can.")
+    ] = True
+    long_turn_seconds: Annotated[
+        float, Meta(ge=0, description="A turn is long if it ends this long after your last key.")
+    ] = 15

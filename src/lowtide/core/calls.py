@@ -8,7 +8,7 @@ from lowtide.core.events import Call
 from lowtide.core.text import one_line
 
 _PATH_KEYS = ("file_path", "filePath", "path")
-_SUBJECT_KEYS = ("command", "cmd", "pattern", "url", "query", *_PATH_KEYS)
+_SUBJECT_KEYS = ("command", "cmd", "pattern", "url", "query", *_PATH_KEYS, "prompt")
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -25,8 +25,21 @@ def path_in(given: dict[str, Any]) -> str | None:
 
 
 def subject(call: Call, width: int = 80) -> str:
-    """What the call is about, on one line: its command, pattern or path."""
-    return one_line(_first_text(arguments(call), _SUBJECT_KEYS) or call.arguments, width)
+    """What the call is about, on one line: its command, pattern or path, or its plain values."""
+    given = arguments(call)
+    about = _first_text(given, _SUBJECT_KEYS) or (_plain_values(given) if given else call.arguments)
+    return one_line(about, width)
+
+
+def _plain_values(given: dict[str, Any]) -> str:
+    """A switch that is on shows as its name, as in `34 stop`."""
+    words = []
+    for name, value in given.items():
+        if value is True:
+            words.append(name)
+        elif isinstance(value, str | int | float) and value is not False:
+            words.append(str(value))
+    return " ".join(words)
 
 
 def _first_text(given: dict[str, Any], keys: tuple[str, ...]) -> str | None:

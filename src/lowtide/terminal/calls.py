@@ -13,11 +13,7 @@ _TODO_MARKS = {"completed": ("✓", DIM), "in_progress": ("▸", BOLD)}
 
 def call_row(call: Call, mark: tuple[str, str], note: str, width: int) -> ScreenRow:
     """The subject gives way first, so that the tool's name and the note stay in view."""
-    given = calls.arguments(call)
     subject = calls.subject(call, 400)
-    if subject.startswith("{") and given:  # no argument stands out, so show the plain ones
-        plain = (v for v in given.values() if isinstance(v, str | int))
-        subject = " ".join(" ".join(map(str, plain))[:400].split())
     head, tail = [mark, (BOLD, f" {call.name}")], [(DIM, f"  {note}")] if note else []
     subject = clip(subject, max(12, width - width_of(head + tail) - 1))
     return clipped([*head, ("", f" {subject}".rstrip()), *tail], width)

@@ -178,7 +178,7 @@ class Chat:
             for line in spelled_out(approval.action).split("\n"):
                 rows += block(line, "", width, [(WARN, "  │ ")])
             transcript.add("approval", rows)
-            self.screen.bell()
+            self.screen.notify("An approval waits")
             labels = ("Yes, once", f"Yes, for this session: {spelled_out(approval.scope)}", "No")
             size = f" (all {len(rows) - 1} rows above)" if len(rows) > _PASTE_LINES else ""
             chosen = await self.choose(Question(f"Allow it{size}?", labels))

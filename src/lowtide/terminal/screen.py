@@ -1,6 +1,7 @@
 """The live area at the foot of the normal scrollback, and the printing of final rows above it."""
 
 import asyncio
+import os
 import sys
 from collections.abc import Callable
 
@@ -22,12 +23,13 @@ from prompt_toolkit.output import ColorDepth, create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.widgets import SearchToolbar
 
-from lowtide.core.layout import cells
+from lowtide.core.layout import cells, clip
 from lowtide.terminal.keyboard import Keyboard
 from lowtide.terminal.rows import ACCENT, BOLD, ScreenRow, paint, safe, width_of
 
 _FRAME = 1 / 30  # seconds
 _DRAFT_ROWS = 10
+_NOTIFYING = {"iTerm.app", "WezTerm", "ghostty", "xterm-ghostty", "xterm-kitty"}
 _BEGIN_FRAME, _END_FRAME = "\x1b[?2026h", "\x1b[?2026l"  # a terminal shows the two as one update
 
 
@@ -76,7 +78,10 @@ class Screen:
         rows, self._final = self._final, []
         paint(self._output, rows)
 
-    def bell(self) -> None:
+    def notify(self, message: str) -> None:
+        """Ring the bell. A terminal that is known to do so also shows `message` on the desktop."""
+        if {os.environ.get("TERM_PROGRAM"), os.environ.get("TERM")} & _NOTIFYING:
+            self._output.write_raw(f"\x1b]9;lowtide: {clip(message, 100)}\x07")
         self._output.bell()
 
     def build(
