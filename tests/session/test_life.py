@@ -81,9 +81,9 @@ async def test_interrupt_between_results_leaves_a_valid_session(lowtide, server)
         await agent.interrupt()
         assert (await turn).status == "interrupted"
         assert (await agent.submit("Again.")).status == "done"
-    first, *unknown = heard(agent, Result)
-    assert first.text == "first\n" and all("Interrupted" in result.text for result in unknown)
-    assert len(unknown) == 2 and not server.violations
+    first, second, third = heard(agent, Result)
+    assert first.text == "first\n" and "while it ran" in second.text and "did not run" in third.text
+    assert not server.violations
 
 
 async def test_interrupted_reply_keeps_what_the_user_has_read(lowtide, server):

@@ -47,7 +47,7 @@ def test_a_subagent_cannot_widen_its_permissions_or_nest(bench):
 def test_a_subagent_stops_at_its_budget_with_what_it_has(bench):
     bench.open({"id": "tool-subagent", "config": {"maxSteps": 1}})
     result = delegate(bench, Say("So far, nothing.", [call("glob", pattern="*")]))
-    assert result.text == "So far, nothing.\n[the subagent did not finish: Stopped after 1 steps]"
+    assert result.text == "So far, nothing.\n[the subagent did not finish: it used all its steps]"
 
 
 def test_an_interrupted_subagent_is_still_paid_for(bench):

@@ -1,15 +1,12 @@
 """Finding a slash command, and registering the built-in ones as any plugin would."""
 
 import re
-from typing import TYPE_CHECKING
 
-from lowtide.agent import context_commands, session_commands
+from lowtide.agent import context_commands, permission_commands, session_commands
+from lowtide.agent.runtime import Runtime
 from lowtide.config.document import suggest
 from lowtide.core.errors import UsageError
 from lowtide.plugins import Command, Host
-
-if TYPE_CHECKING:
-    from lowtide.agent.agent import Agent
 
 _CALL = re.compile(r"\s*/([A-Za-z][\w-]*)(?:\s+(.*))?", re.DOTALL)
 
@@ -19,20 +16,21 @@ def find(commands: dict[str, Command], text: str) -> tuple[Command, str] | None:
     if not (call := _CALL.fullmatch(text)):
         return None
     name, argument = call[1], (call[2] or "").strip()
-    if name in commands:
-        return commands[name], argument
+    if command := commands.get(name):
+        return command, argument
     advice = suggest(name, commands)
     if argument and not advice.startswith("Did you mean"):
         return None  # such as "/tmp is full"
-    raise UsageError(f"There is no command /{name}. {advice}")
+    raise UsageError(f"There is no command /{name}. {advice}", code="unknown-command", name=name)
 
 
-def register(agent: "Agent", host: Host) -> None:
+def register(agent: Runtime, host: Host) -> None:
     async def show_help(_: str) -> str:
         calls = {c.synopsis: c.help for c in host.commands.values()}
         width = max(map(len, calls))
         return "\n".join(f"{call:<{width}}  {text}" for call, text in calls.items())
 
     host.add_command(Command("help", "List the commands", show_help))
-    for command in (*context_commands.commands(agent), *session_commands.commands(agent)):
-        host.add_command(command)
+    for module in (context_commands, session_commands, permission_commands):
+        for command in module.commands(agent):
+            host.add_command(command)

@@ -1,9 +1,9 @@
 """The slash commands that show or change the context."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
 from lowtide.agent.narration import narrate
+from lowtide.agent.runtime import Runtime
 from lowtide.config.sections import StatsView
 from lowtide.context import recall
 from lowtide.context.compactor import NothingToFold
@@ -11,13 +11,10 @@ from lowtide.context.settings import CompactCommand, Compaction
 from lowtide.core.errors import UsageError
 from lowtide.plugins import Command
 
-if TYPE_CHECKING:
-    from lowtide.agent.agent import Agent
-
 _RECALL_TOKENS = 4_000
 
 
-def commands(agent: "Agent") -> list[Command]:
+def commands(agent: Runtime) -> list[Command]:
     own, settings = _Commands(agent), agent.settings
     listed = [
         Command(
@@ -47,7 +44,7 @@ def commands(agent: "Agent") -> list[Command]:
 
 
 class _Commands:
-    def __init__(self, agent: "Agent") -> None:
+    def __init__(self, agent: Runtime) -> None:
         self._agent = agent
 
     async def compact(self, focus: str) -> str:

@@ -1,13 +1,13 @@
-"""How to open an agent, and how a submission ended."""
+"""How to open an agent."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
 
 from msgspec import Struct
 
 from lowtide.config.settings import Patch, Settings
 from lowtide.plugins import Host
+from lowtide.plugins.commands import Questioner
 from lowtide.plugins.permissions import Asker, Mode
 
 
@@ -19,20 +19,13 @@ class Options(Struct, kw_only=True, frozen=True):
     model: str | None = None  # default: the session's, or the first listed
     session: str | None = None
     resume: bool = False  # the workspace's latest session
-    permission_mode: Mode = "workspace-write"
+    here: bool = False  # resume `session` in this workspace, though it worked in another
+    permission_mode: Mode | None = None  # default: as the session was, but never full access
     ask: Asker | None = None  # None: what needs approval is refused
+    question: Questioner | None = None  # None: commands do without the user's answers
     max_steps: int | None = None  # in one turn
     max_cost: float | None = None  # USD in one turn
     plugins: Sequence[Callable[[Host], None]] = ()  # set up after those of the settings
-    # Makes this a subagent, with the parent's settings, workspace, model and permissions.
-    parent: Host | None = None
 
     def settings(self) -> Settings:
         return Settings(self.profile, self.patches, home=self.home, extended=bool(self.plugins))
-
-
-class Outcome(Struct, frozen=True):
-    """`text` is the answer, a command's output, or what went wrong."""
-
-    text: str
-    status: Literal["done", "interrupted", "failed"] = "done"

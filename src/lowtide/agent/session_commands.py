@@ -1,20 +1,15 @@
-"""The slash commands that change the session, the model or the permissions."""
+"""The slash commands that change the session or the model."""
 
 import time
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from lowtide.config.document import suggest
+from lowtide.agent.runtime import Runtime
 from lowtide.core.errors import UsageError
 from lowtide.plugins import Command
-from lowtide.plugins.permissions import MODES
-
-if TYPE_CHECKING:
-    from lowtide.agent.agent import Agent
 
 
-def commands(agent: "Agent") -> list[Command]:
+def commands(agent: Runtime) -> list[Command]:
     own = _Commands(agent)
     return [
         Command("new", "Start a new session", own.new, idle=True),
@@ -25,12 +20,11 @@ def commands(agent: "Agent") -> list[Command]:
         ),
         Command("export", "Save the conversation as Markdown", own.export, "[FILE]"),
         Command("model", "List the models, or switch to one", own.model, "[ID]", idle=True),
-        Command("permissions", "Show or set the permission mode", own.permissions, "[MODE]"),
     ]
 
 
 class _Commands:
-    def __init__(self, agent: "Agent") -> None:
+    def __init__(self, agent: Runtime) -> None:
         self._agent = agent
 
     async def new(self, _: str) -> str:
@@ -85,11 +79,3 @@ class _Commands:
             return f"Using {wanted}, with a window of {agent.engine.budget.window:,} tokens."
         current = agent.host.model.id
         return "\n".join(f"{'*' if m == current else ' '} {m}" for m in agent.settings.usable())
-
-    async def permissions(self, wanted: str) -> str:
-        permissions = self._agent.permissions
-        if wanted:
-            if (mode := next((mode for mode in MODES if mode == wanted), None)) is None:
-                raise UsageError(f"There is no mode `{wanted}`. {suggest(wanted, MODES)}")
-            permissions.change(mode)
-        return "\n".join(f"{'*' if mode == permissions.mode else ' '} {mode}" for mode in MODES)

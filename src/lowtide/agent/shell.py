@@ -1,65 +1,59 @@
-"""`!command`: a command of the user's own. The model is told of it."""
+"""`!command`: the user's own command. The model is told of it."""
 
-from collections.abc import Callable
+import codecs
 
-from lowtide.agent.agent import Agent
-from lowtide.context import spill
-from lowtide.context.tidy import tidy
-from lowtide.core.encoding import UTF8, decode
+import msgspec
+
+from lowtide.agent.attachments import excerpt
+from lowtide.agent.toolrun import Execution
 from lowtide.core.errors import UsageError
+from lowtide.core.events import Call
+from lowtide.core.live import ToolOutput
 from lowtide.core.prompts import prompt
 from lowtide.core.text import one_line
-from lowtide.store.spills import Capture
+from lowtide.plugins import Host, Output
 from lowtide.tools import process
 from lowtide.tools.jobs import verdict
-from lowtide.tools.sandbox import Sandbox
 
+CALL = "!"  # stands for a call's id in the signals of its live output
 _MOST_TOKENS = 4_000
-_TAIL_BYTES = 2_000
 
 
-async def run_shell(
-    agent: Agent, command: str, *, typed: bool, follow: Callable[[str], None] | None = None
-) -> str:
-    """Return the output as the model gets it. Meanwhile, `follow` gets its latest part.
-
-    A line that a person `typed` runs in their own shell. Any other, such as one from a pipe, may be
-    anybody's text, and can do no more than the permission mode lets the model do.
-    """
+async def run_shell(host: Host, command: str, *, confined: bool) -> str:
+    """Return the output as the model gets it. If `confined`, it runs as the model's would."""
     if not command.strip():
         raise UsageError("Write a command after the `!`, such as !git status.")
-    host = agent.host
-    capture, tail = host.session.spills.capture(), bytearray()
+    output = await (run_confined(host, command) if confined else _run_freely(host, command))
+    if output.ended == "declined":
+        raise UsageError(str(output.content))
+    text = as_text(host, output)
+    host.session.note(prompt("user-command", command=one_line(command, 1_000), output=text))
+    return text
+
+
+async def run_confined(host: Host, command: str, **more: object) -> Output:
+    """Run `command` by the `bash` tool and through the gate, so within the permission mode."""
+    arguments = msgspec.json.encode({"command": command, **more}).decode()
+    return await Execution(host, Call(CALL, "bash", arguments)).run(_MOST_TOKENS)
+
+
+def as_text(host: Host, output: Output) -> str:
+    content, limit = output.content, min(_MOST_TOKENS, host.engine.budget.inline)
+    held = host.session.hold(content) if isinstance(content, str) else content
+    return excerpt(held, limit, output.status, terminal=True) or "(no output)"
+
+
+async def _run_freely(host: Host, command: str) -> Output:
+    session = host.session
+    capture, decoder = session.spills.capture(), codecs.getincrementaldecoder("utf-8")("replace")
 
     def take(data: bytes) -> bool:
-        tail[:] = (tail + data)[-_TAIL_BYTES:]
-        if follow:
-            follow(host.session.spills.redactor.text(decode(bytes(tail), UTF8)))
+        session.emit(ToolOutput(CALL, session.spills.redactor.text(decoder.decode(data))))
         return capture.write(data)
 
     argv = [host.environment.get("SHELL") or "/bin/sh", "-c", command]
-    launch = process.Launch(argv, host.workspace, host.environment)
-    if not typed:
-        sandbox = Sandbox(host, network=False, unix_sockets=False)
-        launch, _ = await sandbox.launch(command, leave=False)
     try:
-        ending = await process.run(launch, take)
+        ending = await process.run(process.Launch(argv, host.workspace, host.environment), take)
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot run that with {argv[0]}: {error}. Check $SHELL.") from error
-    limit = min(_MOST_TOKENS, agent.engine.intake().limit)
-    output = _fitted(capture, limit, verdict(ending) if ending else "")
-    host.session.note(prompt("user-command", command=one_line(command, 1_000), output=output))
-    return output
-
-
-def _fitted(capture: Capture, limit: int, status: str) -> str:
-    if spill.size_in_tokens(capture) > limit or spill.is_binary(capture):
-        try:
-            advice = f"all of it is in {capture.keep()}"
-        except OSError as error:
-            advice = f"it was not saved: {error.strerror}"
-        output = spill.preview(capture, limit, advice, status)
-    else:
-        whole = spill.text_of(capture)
-        output = f"{(tidy(whole) or whole).rstrip()}\n{status}"
-    return output.strip("\n") or "(no output)"
+    return Output(capture, status=verdict(ending) if ending else "")

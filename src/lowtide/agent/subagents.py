@@ -5,11 +5,15 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from lowtide.agent.options import Options
-from lowtide.core.events import Attempt, Reply
-from lowtide.core.live import Live, Notice
+from lowtide.core.events import Attempt, Reply, Result
+from lowtide.core.hunks import Hunk
+from lowtide.core.live import Live, Notice, SubagentEvent
+from lowtide.core.outcome import Outcome
 from lowtide.core.prompts import prompt
-from lowtide.plugins import Host, Output, Section, Tool, ToolCall
+from lowtide.core.text import one_line
+from lowtide.plugins import Host, Output, Section, Task, Tool, ToolCall, Veto, within_mode
+
+_LIMITS = {"max-steps": "it used all its steps", "max-cost": "it met the limit on cost"}
 
 
 class Settings(Section):
@@ -20,8 +24,9 @@ class Settings(Section):
     ] = None
 
 
-class Task(Struct):
+class Assignment(Struct):
     prompt: str
+    read_only: bool = False
 
 
 def setup(host: Host, settings: Settings) -> None:
@@ -29,43 +34,85 @@ def setup(host: Host, settings: Settings) -> None:
         host.instructions.append(prompt("subagent"))
         return
 
-    async def subagent(given: Task, call: ToolCall) -> Output:
-        return await _delegate(host, settings, given.prompt)
+    async def subagent(given: Assignment, call: ToolCall) -> Output:
+        follower = _Follower(call, read_only=given.read_only)
+        task = Task(
+            prompt=f"Your task:\n{given.prompt}",
+            prepare=follower.prepare,
+            read_only=given.read_only,
+            model=settings.model,
+            max_steps=settings.max_steps,
+            max_cost=settings.max_cost,
+        )
+        return follower.report(await host.delegate(task))
 
-    host.add_tool(Tool("subagent", prompt("tool-subagent"), Task, subagent))
-
-
-async def _delegate(host: Host, settings: Settings, task: str) -> Output:
-    # Not at the top: the settings load this module, and the agent loads the settings.
-    from lowtide.agent.agent import Agent
-
-    said = ""
-
-    def follow(event: Live) -> None:
-        """Each request is booked as it ends, so no interrupt or crash loses its cost."""
-        nonlocal said
-        if isinstance(event, Reply | Attempt) and event.usage:
-            paid = (event.model, event.usage, event.cost, event.seconds)
-            host.session.append(Attempt("subagent", *paid, session=child.session.id))
-        if isinstance(event, Reply):
-            said = event.text or said
-        elif isinstance(event, Notice) and event.warning:
-            host.warn(f"Subagent: {event.text}")
-
-    limits = [settings.max_cost] if settings.max_cost else []
-    if host.cost_limit is not None:
-        limits.append(host.cost_limit - (host.session.view.totals.cost or 0))
-    max_cost = min(limits, default=None)
-    options = Options(
-        parent=host, model=settings.model, max_steps=settings.max_steps, max_cost=max_cost
+    tool = Tool(
+        "subagent",
+        prompt("tool-subagent"),
+        Assignment,
+        subagent,
+        approval=within_mode,  # each of its own calls passes the gate
+        parallel=lambda given: given.read_only,
     )
-    async with await Agent.open(options) as child:
-        child.subscribe(follow)
-        for pin in host.session.view.pins:
+    host.add_tool(tool)
+
+
+class _Follower:
+    """Shows a subagent's work as it goes, books its cost, and keeps what the report needs."""
+
+    def __init__(self, call: ToolCall, *, read_only: bool) -> None:
+        self._call, self._parent, self._read_only = call, call.host, read_only
+        self._session = self._said = ""
+        self._hunks: list[Hunk] = []
+
+    def prepare(self, child: Host) -> None:
+        self._session = child.session.id
+        for pin in self._parent.session.view.pins:
             child.engine.pin(pin)
-        # The heading keeps a task that starts with a slash from running as the user's command.
-        outcome = await child.submit(f"Your task:\n{task}")
-    if outcome.status == "done":
-        return Output(outcome.text)
-    cause = outcome.text.partition(" (--")[0]  # the flags that it names are not the subagent's
-    return Output(said, status=f"[the subagent did not finish: {cause}]", error=True)
+        if self._read_only:
+            child.on("before_tool", _veto_edits)
+        child.session.listeners.append(self._hear)
+
+    def report(self, outcome: Outcome) -> Output:
+        if outcome.status == "done":
+            return self._output(outcome.text)
+        cause = _LIMITS.get(outcome.cause or "", outcome.text)
+        output = self._output(self._said)
+        output.status, output.error = f"[the subagent did not finish: {cause}]", True
+        return output
+
+    def _output(self, text: str) -> Output:
+        if changed := ", ".join(dict.fromkeys(hunk.path for hunk in self._hunks)):
+            text = f"{text}\n[the subagent edited: {one_line(changed, 2_000)}]"
+        return Output(text, hunks=self._hunks)
+
+    def _hear(self, event: Live) -> None:
+        parent = self._parent
+        # Each request is booked as it ends, so no interrupt or crash loses its cost.
+        if isinstance(event, Reply | Attempt) and event.usage:
+            paid = Attempt(
+                purpose="subagent",
+                model=event.model,
+                usage=event.usage,
+                cost=event.cost,
+                seconds=event.seconds,
+                session=self._session,
+                call=self._call.id,
+            )
+            parent.session.append(paid)
+        if isinstance(event, Reply | Result):
+            if isinstance(event, Reply):
+                self._said = event.text or self._said
+            else:
+                self._hunks += event.hunks
+            self._call.partial = self._output(self._said)
+        if isinstance(event, Notice) and event.warning:
+            parent.warn(f"Subagent: {event.text}")
+        else:
+            parent.session.emit(SubagentEvent(self._call.id, self._session, event))
+
+
+def _veto_edits(call: ToolCall) -> Veto | None:
+    if call.effect.kind == "edit":
+        return Veto("your task is read-only. Put what should change in your report.")
+    return None

@@ -1,85 +1,155 @@
 """Running the calls of one step, and logging their results in order."""
 
 import asyncio
-import json
 import time
+from contextlib import suppress
 from itertools import groupby
-from typing import Any
+from typing import Literal
 
-import msgspec
+from msgspec import structs
 
+from lowtide.agent import gate
 from lowtide.context.intake import Intake, Output
+from lowtide.core.effects import effect_of
 from lowtide.core.errors import LowtideError, StorageError, ToolError
 from lowtide.core.events import Call, Result
 from lowtide.core.live import ToolStarted
-from lowtide.core.text import clean
 from lowtide.plugins import Host, Tool, ToolCall
+from lowtide.plugins.permissions import Declined
+from lowtide.plugins.schema import read_arguments
 
 _AT_ONCE = 16
+_NOT_BEGUN = "The user interrupted before this call began, so it did not run."
+_NOT_ALLOWED = "The user declined this call and interrupted, so it did not run."
+_STOPPED = "[interrupted while it ran, so it may have done part of its work]"
 
 
 async def run_calls(host: Host, intake: Intake, calls: list[Call]) -> list[Result]:
-    """Neighbouring read-only calls run together. Any other runs alone, and is logged at once."""
-    results, slots = [], asyncio.Semaphore(_AT_ONCE)
+    """Neighbouring calls that disturb no other run together. Any other runs alone.
 
-    async def run(call: Call, limit: int) -> Output:
-        async with slots:
-            return await _run(host, call, limit)
-
-    def group_of(call: Call) -> str | None:
-        return None if (tool := host.tools.get(call.name)) and tool.read_only else call.id
-
-    for _, members in groupby(calls, group_of):
-        group = list(members)
-        for call in group:
-            host.session.emit(ToolStarted(call))
-        if len(group) == 1:
-            outputs = [await run(group[0], intake.limit)]
-        else:
-            outputs = await asyncio.gather(*(run(call, intake.limit) for call in group))
-        sizes = [output.tokens() for output in outputs]
-        limit = intake.share(sizes)
-        for call, output, size in zip(group, outputs, sizes, strict=True):
-            if size > limit and (tool := host.tools.get(call.name)) and tool.paged:
-                output = await run(call, limit)
-                size = output.tokens()
-            results.append(intake.result(call, output, limit, size))
+    If this is cancelled, each call still gets a result that says how far it came.
+    """
+    executions = [Execution(host, call) for call in calls]
+    results: list[Result] = []
+    try:
+        for parallel, members in groupby(executions, lambda execution: execution.parallel):
+            neighbours = list(members)
+            for group in [neighbours] if parallel else [[each] for each in neighbours]:
+                results += await _run_together(group, intake)
+    except asyncio.CancelledError:
+        with suppress(StorageError):  # on a full disk, the next start closes them
+            left = executions[len(results) :]
+            intake.results([(execution.call, execution.so_far()) for execution in left])
+        raise
     return results
 
 
-async def _run(host: Host, call: Call, limit: int) -> Output:
-    started = time.monotonic() - host.permissions.waited
-    try:
-        if (tool := host.tools.get(call.name)) is None:
-            raise ToolError(f"There is no tool {call.name!r}. Use one of: {', '.join(host.tools)}.")
-        answer = await tool.run(_arguments(tool, call), ToolCall(host, call.id, limit))
-        output = answer if isinstance(answer, Output) else Output(str(answer))
-    except StorageError:
-        raise
-    except LowtideError as error:
-        output = Output(f"Error: {error}", error=True)
-    except OSError as error:
-        where = f": {error.filename}" if error.filename else ""
-        output = Output(f"Error: {error.strerror or error}{where}", error=True)
-    except Exception as error:  # a broken tool must not take the session with it
-        host.warn(f"The tool {call.name} failed: {error!r}")
-        output = Output(f"Error: the tool failed with {error!r}", error=True)
-    output.seconds = round(max(0, time.monotonic() - host.permissions.waited - started), 4)
-    await host.fire("after_tool", call, output)
-    return output
+async def _run_together(group: list["Execution"], intake: Intake) -> list[Result]:
+    slots = asyncio.Semaphore(_AT_ONCE)
+
+    async def run(execution: Execution) -> Output:
+        async with slots:
+            return await execution.run(intake.limit)
+
+    for execution in group:
+        execution.announce()
+    if len(group) == 1:
+        outputs = [await run(group[0])]
+    else:
+        tasks = [asyncio.create_task(run(execution)) for execution in group]
+        try:
+            outputs = await asyncio.gather(*tasks)
+        finally:  # `gather` gives up at the first that ends badly, while the others still run
+            for task in tasks:
+                if not task.cancelling():
+                    task.cancel()
+            await asyncio.wait(tasks)
+    if any(execution.paged for execution in group):
+        sizes = [output.tokens() for output in outputs]
+        limit = intake.share(sizes)
+        for index, execution in enumerate(group):
+            if sizes[index] > limit and execution.paged:
+                outputs[index] = await execution.run(limit)
+    return intake.results(
+        [(each.call, output) for each, output in zip(group, outputs, strict=True)]
+    )
 
 
-def _arguments(tool: Tool, call: Call) -> Any:
-    kind = dict[str, Any] if isinstance(tool.arguments, dict) else tool.arguments
-    try:
-        # Not msgspec's parser, which refuses the lone surrogates that a model may escape.
-        given = json.loads(call.arguments.strip() or "{}", strict=False)
-        if "\\ud" in call.arguments or "\\uD" in call.arguments:
-            given = json.loads(clean(json.dumps(given, ensure_ascii=False)))
-        return msgspec.convert(given, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise ToolError(f"Wrong arguments for {tool.name}: {error}.") from None
-    except (ValueError, RecursionError) as error:
-        raise ToolError(
-            f"The arguments are not valid JSON ({error}). If they were cut off, send less at once."
-        ) from None
+class Execution:
+    """One call on its way: its arguments are read, it passes the gate, and its tool runs."""
+
+    def __init__(self, host: Host, call: Call) -> None:
+        self._host, self.call, self._tool = host, call, host.tools.get(call.name)
+        self._running: ToolCall | None = None
+        self._stage: Literal["waiting", "at the gate", "allowed"] = "waiting"
+        self._output: Output | None = None
+
+    @property
+    def parallel(self) -> bool:
+        if (tool := self._tool) and tool.parallel:
+            with suppress(ToolError):
+                return tool.parallel(read_arguments(tool.name, tool.arguments, self.call.arguments))
+        return tool is not None and tool.read_only
+
+    @property
+    def paged(self) -> bool:
+        return self._tool is not None and self._tool.paged
+
+    def announce(self) -> None:
+        self._host.session.emit(ToolStarted(self.call))
+
+    async def run(self, limit: int) -> Output:
+        host = self._host
+        started = time.monotonic() - host.permissions.waited
+        try:
+            output = await self._through_gate(limit)
+        except StorageError:
+            raise
+        except Declined as error:
+            output = Output(str(error), error=True, ended="declined")
+        except LowtideError as error:
+            output = Output(f"Error: {error}", error=True)
+        except OSError as error:
+            where = f": {error.filename}" if error.filename else ""
+            output = Output(f"Error: {error.strerror or error}{where}", error=True)
+        except Exception as error:  # a broken tool must not take the session with it
+            host.warn(f"The tool {self.call.name} failed: {error!r}")
+            output = Output(f"Error: the tool failed with {error!r}", error=True)
+        output.seconds = round(max(0, time.monotonic() - host.permissions.waited - started), 4)
+        await host.fire("after_tool", self.call, output)
+        self._output = output
+        return output
+
+    def so_far(self) -> Output:
+        """What there is to say of the call once it has been cancelled."""
+        if self._output:
+            return self._output
+        if self._stage == "waiting":
+            return Output(_NOT_BEGUN, error=True, ended="stopped")
+        if self._stage == "at the gate":
+            return Output(_NOT_ALLOWED, error=True, ended="declined")
+        partial = (self._running and self._running.partial) or Output("")
+        return structs.replace(partial, status=_STOPPED, error=True, ended="stopped")
+
+    async def _through_gate(self, limit: int) -> Output:
+        if (tool := self._tool) is None:
+            known = ", ".join(self._host.tools)
+            raise ToolError(f"There is no tool {self.call.name!r}. Use one of: {known}.")
+        running = self._running = self._running or self._described(tool)
+        running.limit = limit
+        if self._stage != "allowed":  # a paged tool that runs again asks nobody twice
+            self._stage = "at the gate"
+            await gate.admit(tool, running, self.call)
+            self._stage = "allowed"
+        answer = await tool.run(running.arguments, running)
+        return answer if isinstance(answer, Output) else Output(str(answer))
+
+    def _described(self, tool: Tool) -> ToolCall:
+        return ToolCall(
+            host=self._host,
+            id=self.call.id,
+            limit=0,
+            name=tool.name,
+            arguments=read_arguments(tool.name, tool.arguments, self.call.arguments),
+            effect=effect_of(self.call, str(self._host.workspace), tool.declared),
+        )

@@ -24,7 +24,7 @@ from lowtide.core.text import clean
 from lowtide.core.tokens import estimate
 from lowtide.core.vendor import text_of, usage_of
 from lowtide.models.faults import reported
-from lowtide.plugins.tool import Tool
+from lowtide.plugins import Tool
 
 _STYLES = {"openai": OpenAI, "anthropic": Anthropic}
 RECALL = Tool(recall.NAME, recall.DESCRIPTION, recall.Recall, NotImplemented, True).spec()

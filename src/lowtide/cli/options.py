@@ -47,12 +47,12 @@ agent_options = _together(
     settings_options,
     click.option("--continue", "resume", is_flag=True, help="Resume this folder's latest session."),
     click.option("--session", metavar="ID", help="Resume this session."),
+    click.option("--here", is_flag=True, help="Move a session from another folder to this one."),
     click.option(
         "--permission-mode",
         type=click.Choice(["read-only", "workspace-write", "full-access"]),
-        default="workspace-write",
-        show_default=True,
-        help="What tools may do without asking.",
+        help="What tools may do without asking. Default: workspace-write, or a resumed "
+        "session's read-only.",
     ),
     click.option(
         "--max-steps", type=click.IntRange(1), metavar="N", help="Stop a turn after N steps."

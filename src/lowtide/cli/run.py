@@ -7,13 +7,14 @@ import click
 
 from lowtide.agent.agent import Agent
 from lowtide.agent.narration import narrate
-from lowtide.agent.options import Options, Outcome
+from lowtide.agent.options import Options
 from lowtide.cli.options import agent_options, json_option
 from lowtide.cli.output import show, show_json
 from lowtide.cli.running import until_signalled
 from lowtide.core.errors import LowtideError, UsageError
 from lowtide.core.events import Checkpoint
 from lowtide.core.live import Emit, Live
+from lowtide.core.outcome import Outcome
 from lowtide.core.text import inert
 
 _LONGEST_TASK = 256 << 20

@@ -12,7 +12,7 @@ from lowtide.context.repeats import without_repeats
 from lowtide.context.rules import rules_in
 from lowtide.context.settings import Planner
 from lowtide.context.tidy import tidy
-from lowtide.core.events import Call, Image, Result, Spill, User
+from lowtide.core.events import Call, Ended, Image, Result, Spill, User
 from lowtide.core.hunks import Hunk, unified
 from lowtide.core.live import Notice
 from lowtide.core.text import clean
@@ -32,6 +32,7 @@ class Output(Struct):
     seen: dict[str, str] = {}
     hunks: list[Hunk] = []
     seconds: float | None = None
+    ended: Ended | None = None
 
     @property
     def diff(self) -> str:
@@ -60,11 +61,21 @@ class Intake:
         self._left = int(budget.batch / scale)
         self._set_aside = self._left // (2 * max(1, calls))  # for each call that has yet to run
         self._half_room = int((budget.trigger / scale - journal.view.envelope.tokens) / 2)
+        self.prompt_limit = max(self._half_room, _SMALLEST_PREVIEW * 5)
 
     def share(self, sizes: Sequence[int]) -> int:
         """The limit for each of the results that are ready, given their sizes."""
         available = self._left - self._set_aside * (self._waiting - len(sizes))
         return min(self.limit, max(_SMALLEST_PREVIEW, level(sizes, available)))
+
+    def results(self, ready: Sequence[tuple[Call, Output]]) -> list[Result]:
+        """Log results that are ready together, each within its share of the step's budget."""
+        sizes = [output.tokens() for _, output in ready]
+        limit = self.share(sizes) if ready else 0
+        return [
+            self.result(call, output, limit, size)
+            for (call, output), size in zip(ready, sizes, strict=True)
+        ]
 
     def result(self, call: Call, output: Output, limit: int, size: int | None = None) -> Result:
         """Log the result of `call`. `size` is `output.tokens()`, if that is known already."""
@@ -96,19 +107,27 @@ class Intake:
                 seen=output.seen,
                 hunks=output.hunks,
                 seconds=output.seconds,
+                ended=output.ended,
                 leans=leans,
             )
         )
 
-    def prompt(self, text: str, queued: int | None = None, images: Sequence[Image] = ()) -> User:
+    def prompt(
+        self,
+        text: str,
+        queued: int | None = None,
+        images: Sequence[Image] = (),
+        *,
+        steers: bool = False,
+    ) -> User:
         text, stored = clean(text), None
-        if (size := estimate(text)) > max(self._half_room, _SMALLEST_PREVIEW * 5):
+        if (size := estimate(text)) > self.prompt_limit:
             limit = max(_SMALLEST_PREVIEW, min(self.limit, self._half_room))
             rules = rules_in(text, head(text, limit // 4) + tail(text, limit // 6), limit // 4)
             carried = "\n".join(["[also in this message:]", *rules]) if rules else ""
             text, stored = self._spill(text, size, limit, carried)
         tokens = message_tokens(text) + sum(image.tokens for image in images)
-        user = User(text, tokens, spill=stored, queued=queued, images=list(images))
+        user = User(text, tokens, spill=stored, queued=queued, steers=steers, images=list(images))
         return self._journal.append(user)
 
     @property

@@ -15,6 +15,7 @@ from lowtide.core.events import (
     Calibration,
     Call,
     Checkpoint,
+    Continued,
     Dequeued,
     Envelope,
     Header,
@@ -86,7 +87,7 @@ class View(Struct):
     state: dict[str, Any] = {}  # plugins' own
     pins: list[str] = []
     notes: dict[str, Note] = {}
-    queue: dict[int, str] = {}
+    queue: dict[int, Queued] = {}
     seen: dict[str, str] = {}  # path -> its digest when a tool last read or wrote it
     limits: dict[str, Limit] = {}  # by model
     media_limit: int = _MEDIA_BYTES
@@ -167,9 +168,11 @@ class View(Struct):
             case Breaker():
                 self.breaker = event
             case Queued():
-                self.queue[event.seq] = event.text
+                self.queue[event.seq] = event
             case Dequeued():
-                self.queue = {n: text for n, text in self.queue.items() if n not in event.queued}
+                self.queue = {n: held for n, held in self.queue.items() if n not in event.queued}
+            case Continued():
+                self.in_turn = True
             case TurnEnd():
                 self.in_turn = False
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from lowtide.core.errors import Fault
 from lowtide.core.hunks import Hunk, from_format_1, unified
 from lowtide.core.prices import Amount, Count, Prices, Usage
 
@@ -111,6 +112,7 @@ class User(Event, tag="user"):
     tokens: Count
     spill: Spill | None = None  # set if `text` is the preview of a paste too large to send
     queued: Count | None = None  # the `Queued` event that this delivers
+    steers: bool = False  # it came in the middle of a turn, and began none
     images: list[Image] = []
     original: str | None = None  # the whole paste, in a log that has no spill files
 
@@ -147,6 +149,10 @@ class Reply(Event, tag="reply"):
     overtakes: Count = 0  # how many notes came while it was being written, and so belong after it
 
 
+# How a call ended, if not by itself. One that was declined did not run.
+Ended = Literal["declined", "stopped"]
+
+
 class Result(Event, tag="result"):
     """What a call returned. `text` is what the model sees."""
 
@@ -161,6 +167,7 @@ class Result(Event, tag="result"):
     seen: dict[str, str] = {}  # path -> digest, for each file that the call read or wrote
     hunks: list[Hunk] = []  # for people; never sent
     seconds: Amount | None = None
+    ended: Ended | None = None
     leans: list[int] = []  # the earlier results that hold those passages
     cut: bool = False  # only in a view: a `Rewrite` has replaced the text
     format_1_diff: str | None = field(default=None, name="diff")
@@ -357,15 +364,42 @@ class Queued(Event, tag="queued"):
     """A prompt that waits for the agent. A `User` event delivers it; `Dequeued` withdraws it."""
 
     text: str
+    steer: bool = False  # it waits for the next step, and not for the end of the turn
+    images: list[Image] = []
+    data: str = ""  # what goes with it, such as piped input
 
 
 class Dequeued(Event, tag="dequeued"):
     queued: list[int]
 
 
+class Continued(Event, tag="turn/continue"):
+    """A turn begins with no new prompt, as after /retry."""
+
+
+Status = Literal["done", "interrupted", "failed"]
+Cause = Literal[
+    Fault,  # a request failed
+    "length",  # the answer was cut off at the output limit
+    "filtered",
+    "no-answer",  # several replies in a row were neither an answer nor a call
+    "cycle",
+    "context-full",
+    "max-steps",
+    "max-cost",
+    "max-time",
+    "blocked",  # the model cannot get nearer to its goal
+    "stopped",  # by a plugin
+    "crashed",  # the process ended in the middle
+    "withdrawn",  # the prompt was taken back before it ran
+    "error",
+]
+
+
 class TurnEnd(Event, tag="turn/end"):
-    outcome: Literal["done", "interrupted", "failed"]
+    outcome: Status
     error: str | None = None
+    cause: Cause | None = None
 
 
 class Origin(Part):
@@ -414,6 +448,7 @@ Logged = (
     | Breaker
     | Queued
     | Dequeued
+    | Continued
     | TurnEnd
     | Mirrored
 )

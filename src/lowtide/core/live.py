@@ -32,6 +32,21 @@ class ToolStarted(Signal, tag="tool/start"):
     call: Call
 
 
+class ToolOutput(Signal, tag="tool/output"):
+    """More of what the running call with the id `call` has printed."""
+
+    call: str
+    text: str
+
+
+class SubagentEvent(Signal, tag="subagent"):
+    """Something that happened in `session`, which works for the call with the id `call`."""
+
+    call: str
+    session: str
+    event: "Live"
+
+
 class Compacting(Signal, tag="compacting"):
     """A summary is being written; `chars` of it have come. The last signal is `done`."""
 
@@ -52,5 +67,15 @@ class Switched(Signal, tag="switched"):
     session: str
 
 
-Live = Logged | Delta | Retrying | ToolStarted | Compacting | Notice | Switched
+Live = (
+    Logged
+    | Delta
+    | Retrying
+    | ToolStarted
+    | ToolOutput
+    | SubagentEvent
+    | Compacting
+    | Notice
+    | Switched
+)
 Emit = Callable[[Live], None]

@@ -15,9 +15,8 @@ from prompt_toolkit.document import Document
 from lowtide.agent.agent import Agent
 from lowtide.agent.commands import find
 from lowtide.agent.options import Options
-from lowtide.agent.shell import run_shell
 from lowtide.core.errors import LowtideError
-from lowtide.core.live import Live
+from lowtide.core.live import Live, ToolOutput
 from lowtide.core.text import clean, one_line
 from lowtide.plugins.permissions import Answer, Approval
 from lowtide.terminal import commands, keys
@@ -93,6 +92,8 @@ class Chat:
             await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def listen(self, event: Live) -> None:
+        if isinstance(event, ToolOutput) and event.call == "!":
+            self._shells = {task: (end + event.text)[-2000:] for task, end in self._shells.items()}
         self.transcript(event)
         self.screen.refresh()
 
@@ -204,9 +205,7 @@ class Chat:
         task = asyncio.current_task()
         self._shells[task] = ""
         try:
-            return await run_shell(
-                self.agent, command, typed=True, follow=lambda end: self._shells.update({task: end})
-            )
+            return (await self.agent.shell(command, typed=True)).text
         except asyncio.CancelledError:
             return f"{self._shells[task].rstrip()}\n[interrupted; the model was not told]".lstrip()
         finally:
@@ -248,7 +247,7 @@ class Chat:
             doing = self.transcript.activity if self.agent.busy else "Running"
             remark = f" · {now - self._since:.0f}s · esc to interrupt"
             above += [[], clipped([(ACCENT, f"{spinner} {doing}"), (DIM, remark)], width)]
-        queue = list(self.agent.session.view.queue.values())
+        queue = [queued.text for queued in self.agent.session.view.queue.values()]
         above += [clipped([(DIM, f"  queued: {one_line(t, width)}")], width) for t in queue[-_FEW:]]
         if self._tasks or self._hint:
             self.screen.refresh(_TICK)

@@ -78,7 +78,7 @@ def extend(chat: "Chat", host: Host) -> None:
     wrappers = {"resume": resume, "checkpoint": checkpoint, "stats": stats, "help": show_help}
     for name, wrapper in wrappers.items():
         if own := host.commands.get(name):
-            host.add_command(structs.replace(own, run=_around(wrapper, own.run)))
+            host.add_command(structs.replace(own, run=_around(wrapper, own.run)))  # type: ignore[arg-type]
     host.add_command(Command("quit", "Leave; --continue comes back", leave))
 
 

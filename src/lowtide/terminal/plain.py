@@ -11,7 +11,6 @@ from msgspec import structs
 from lowtide.agent import commands
 from lowtide.agent.agent import Agent
 from lowtide.agent.options import Options
-from lowtide.agent.shell import run_shell
 from lowtide.core.errors import LowtideError, UsageError
 from lowtide.core.events import Reply, User
 from lowtide.core.live import Delta, Live
@@ -52,7 +51,7 @@ async def converse(options: Options, first: str | None) -> int:
 
 async def _run(agent: Agent, line: str) -> bool:
     if line.startswith("!"):
-        _answer(await run_shell(agent, line[1:], typed=sys.stdin.isatty()))
+        _answer((await agent.shell(line[1:], typed=sys.stdin.isatty())).text)
         return True
     is_command = commands.find(agent.host.commands, line)
     outcome = await agent.submit(line)

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from lowtide.core.text import one_line
-from lowtide.plugins import Host, Output, Tool, ToolCall, ToolError
+from lowtide.plugins import Host, Output, Tool, ToolCall, ToolError, within_mode
 from lowtide.tools import process
 
 _KEY = "jobs"
@@ -54,7 +54,7 @@ class Jobs:
         self._host = host
         self._jobs: dict[int, Job] = {}
         description = "Get a background job's new output, or stop it."
-        host.add_tool(Tool("job", description, JobArguments, self._read))
+        host.add_tool(Tool("job", description, JobArguments, self._read, approval=within_mode))
         host.on("before_step", self._report)
         host.on("before_compaction", lambda _: self._list())
         host.on("close", self._stop_all)

@@ -12,7 +12,7 @@ from lowtide.context.intake import level
 from lowtide.core import tokens
 from lowtide.core.prompts import prompt
 from lowtide.core.text import one_line
-from lowtide.plugins import Host, Section, Tool, ToolCall, ToolError
+from lowtide.plugins import Declared, Host, Section, Tool, ToolCall, ToolError
 from lowtide.tools import guidance
 from lowtide.tools.access import Access
 
@@ -55,7 +55,9 @@ def setup(host: Host, settings: Settings) -> None:
 
     offered = any(tool.name == "skill" for tool in host.session.view.envelope.tools)
     if offered or (not host.session.view.envelope.tools and _found(host, settings)):
-        host.add_tool(Tool("skill", "Load a skill's instructions.", Load, load))
+        host.add_tool(
+            Tool("skill", "Load a skill's instructions.", Load, load, effect=Declared("read"))
+        )
         guidance.keep_current(host, "skills", lambda: _listing(host, _found(host, settings)))
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from lowtide.core.text import one_line
-from lowtide.plugins import Host, Tool, ToolCall, ToolError
+from lowtide.plugins import Declared, Host, Tool, ToolCall, ToolError
 
 _MARKS = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
 _MOST = 100
@@ -22,7 +22,7 @@ class Todos(Struct):
 
 def setup(host: Host, settings: object) -> None:
     description = "Replace your task list. Keep one for long work: it survives checkpoints."
-    host.add_tool(Tool("todo_write", description, Todos, todo_write))
+    host.add_tool(Tool("todo_write", description, Todos, todo_write, effect=Declared("read")))
 
 
 async def todo_write(given: Todos, call: ToolCall) -> str:

@@ -50,7 +50,11 @@ class LiveParts:
                 "gauge": macros.tide(watched.view),
                 "queue": macros.queue(watched),
             }
-        mode = runner.agent.permissions.mode if runner else self._hub.options.permission_mode
+        mode = (
+            runner.agent.permissions.mode
+            if runner
+            else self._hub.options.permission_mode or "workspace-write"
+        )
         return self._logged | {
             "draft": macros.draft(runner, watched.view),
             "status": macros.status(runner),

@@ -126,11 +126,7 @@ class Player:
             self._shown(index, logged)
 
     def _admit(self, outputs: Sequence[tuple[Call, Output]]) -> list[Result]:
-        intake = self._engine.intake(len(outputs))
-        sizes = [output.tokens() for _, output in outputs]
-        limit = intake.share(sizes)
-        pairs = zip(outputs, sizes, strict=True)
-        return [intake.result(call, output, limit, size) for (call, output), size in pairs]
+        return self._engine.intake(len(outputs)).results(outputs)
 
     def _visible(self, need: Need) -> bool:
         if need.source in self._in_view:

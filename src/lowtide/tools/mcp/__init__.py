@@ -13,7 +13,7 @@ from msgspec import Struct
 from lowtide.config.extras import require_extra
 from lowtide.core.errors import UsageError
 from lowtide.core.prompts import prompt
-from lowtide.plugins import Host, Output, Tool, ToolCall
+from lowtide.plugins import Host, Output, Tool, ToolCall, within_mode
 from lowtide.tools.mcp.settings import Settings
 
 if TYPE_CHECKING:
@@ -63,7 +63,9 @@ def setup(host: Host, settings: Settings) -> None:
     lines = (f"- {name} {server.description}".rstrip() for name, server in named.items())
     listing = prompt("mcp-servers", servers="\n".join(lines))
     host.add_tool(Tool("mcp_search", prompt("tool-mcp-search"), Search, search, read_only=True))
-    host.add_tool(Tool("mcp_call", "Call a tool that mcp_search found.", Use, use))
+    host.add_tool(
+        Tool("mcp_call", "Call a tool that mcp_search found.", Use, use, approval=within_mode)
+    )
     # A note and not the system prompt, since the servers may differ when the session is resumed.
     host.on("before_turn", lambda _: host.session.note(listing, "mcp"))
     host.on("close", close)

@@ -1,0 +1,129 @@
+"""Making a stored session ready for work: its plugins, its engine and its envelope."""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from lowtide.agent.options import Options
+from lowtide.agent.routing import Router
+from lowtide.agent.turn import Turn
+from lowtide.context.view import View
+from lowtide.core.errors import LowtideError
+from lowtide.core.events import TurnEnd
+from lowtide.core.outcome import Outcome
+from lowtide.core.prompts import prompt
+from lowtide.models import PROVIDERS
+from lowtide.plugins import Host, Prompt, Task
+from lowtide.plugins.permissions import Permissions
+from lowtide.store.session import Session
+from lowtide.store.sessions import Sessions
+
+Setup = Callable[[Host], None]
+_WORKSPACE = "workspace"
+
+
+class OpenSession:
+    """A host, with its connections to models. The agent has one, and so has each subagent."""
+
+    def __init__(self, host: Host, sessions: Sessions, options: Options) -> None:
+        self.host, self.router = host, Router(host)
+        self._sessions, self._options = sessions, options
+        host.delegate = self._delegate
+
+    async def start(self, first: Sequence[Setup] = ()) -> None:
+        """Set up `first`, then the plugins. If this fails, `stop` is called."""
+        host = self.host
+        try:
+            self._set_up(first)
+            host.engine = await self.router.engine(host.model)
+            await host.fire("start")
+            self._begin()
+        except BaseException:
+            await self.stop()
+            raise
+
+    async def stop(self) -> None:
+        """End all that `start` began. The session itself stays open."""
+        await self.host.fire("close")
+        await self.router.aclose()
+
+    def turn(self) -> Turn:
+        return Turn(self.host, self.router, self._options)
+
+    def _set_up(self, first: Sequence[Setup]) -> None:
+        host, settings = self.host, self.host.settings
+        host.providers.update(host.parent.providers if host.parent else PROVIDERS)
+        for setup in first:
+            setup(host)
+        for row in settings.rows.values():
+            if row.enabled and row.type.setup:
+                try:
+                    row.type.setup(host, row.settings)
+                except Exception as error:  # a plugin may raise anything
+                    host.warn(f"The plugin `{row.id}` failed to start: {error!r}")
+        for setup in self._options.plugins:
+            setup(host)
+        if not host.parent:
+            read_only = [name for name, tool in host.tools.items() if tool.read_only]
+            settings.check_names(read_only, list(host.providers))
+        if self._options.max_cost is not None:
+            host.require_prices("--max-cost")
+
+    def _begin(self) -> None:
+        """Give a new session its envelope, or mend what the end of an old one left open."""
+        host, view = self.host, self.host.session.view
+        if not view.envelope.system:
+            today = time.strftime("%Y-%m-%d")
+            system = prompt("system", workspace=host.workspace, platform=sys.platform, date=today)
+            tools = [tool.spec() for tool in host.tools.values()]
+            host.engine.begin("\n\n".join([system, *host.instructions]), tools)
+        elif new := host.tools.keys() - {tool.name for tool in view.envelope.tools}:
+            host.warn(
+                f"A session keeps its tools. Start a new one to use {', '.join(sorted(new))}."
+            )
+        host.engine.close_open_calls()
+        if view.in_turn:
+            host.session.append(TurnEnd("interrupted", cause="crashed"))
+        host.permissions.record()
+        if host.workspace != folder_of(view):
+            host.save(_WORKSPACE, str(host.workspace))
+            host.session.note(f"The workspace is now {host.workspace}.", "workspace")
+
+    async def _delegate(self, task: Task) -> Outcome:
+        parent = self.host
+        model = parent.settings.model(task.model) if task.model else parent.model
+        session = self._sessions.create(parent.session.id, subagent=True)
+        try:
+            mode = "read-only" if task.read_only else parent.permissions.mode
+            host = Host(
+                settings=parent.settings,
+                session=session,
+                workspace=parent.workspace,
+                permissions=Permissions(session, mode, parent.permissions.ask, parent.permissions),
+                model=model,
+                parent=parent,
+            )
+            limits = Options(max_steps=task.max_steps, max_cost=task.max_cost)
+            child = OpenSession(host, self._sessions, limits)
+            await child.start()
+            try:
+                task.prepare(host)
+                return await child.turn().run(Prompt(task.prompt))
+            finally:
+                await child.stop()
+        finally:
+            close(session, self._sessions)
+
+
+def folder_of(view: View) -> Path:
+    """Where the session last worked."""
+    return Path(view.state.get(_WORKSPACE) or (view.header.cwd if view.header else ""))
+
+
+def close(session: Session, sessions: Sessions) -> None:
+    session.close()
+    if not (session.view.items or session.view.queue):  # nothing was said, so nothing is kept
+        with suppress(LowtideError):
+            sessions.delete(session.id)

@@ -1,0 +1,174 @@
+"""The session that an agent has open, and the ways to change it. Commands act on this."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from lowtide.agent.opening import OpenSession, close, folder_of
+from lowtide.agent.options import Options
+from lowtide.agent.schedule import Schedule
+from lowtide.config.model import Model
+from lowtide.config.sections import SpillLocal
+from lowtide.context.engine import Engine
+from lowtide.core.errors import UsageError
+from lowtide.core.events import Reply
+from lowtide.core.live import Emit, Live, Switched
+from lowtide.core.redactor import Redactor
+from lowtide.plugins import Choice, Host, Question
+from lowtide.plugins.permissions import Mode, Permissions, mode_on_opening, stricter
+from lowtide.store.session import Session
+from lowtide.store.sessions import Sessions
+from lowtide.store.sweep import Sweeper
+
+
+class OtherFolder(UsageError):
+    """The session worked in another folder, and the user has not said to move it."""
+
+    def __init__(self, session: str, was: Path, now: Path) -> None:
+        elsewhere = "Run lowtide there" if was.is_dir() else "The first is gone. Go to the project"
+        super().__init__(
+            f"Session {session} worked in {was}, and this is {now}. {elsewhere}, or move the "
+            f"session to the current folder: lowtide --session {session} --here",
+            code="other-folder",
+            session=session,
+            was=str(was),
+            now=str(now),
+        )
+
+
+class Runtime(Schedule):
+    """`host` and `permissions` are replaced when the session is, and `engine` with the model."""
+
+    _open: OpenSession
+    _sweeper: Sweeper
+
+    def __init__(self, options: Options, add_commands: Callable[["Runtime", Host], None]) -> None:
+        super().__init__()
+        self.options, self.settings = options, options.settings()
+        self.workspace = (options.workspace or Path.cwd()).resolve()
+        self._spill = self.settings.section(SpillLocal) or SpillLocal()
+        redactor = Redactor(self.settings.secrets)
+        self.sessions = Sessions(self.settings.home, self.workspace, self._spill, redactor)
+        self._add_commands = add_commands
+        self._listeners: list[Emit] = []
+
+    @property
+    def host(self) -> Host:
+        return self._open.host
+
+    @property
+    def session(self) -> Session:
+        return self.host.session
+
+    @property
+    def engine(self) -> Engine:
+        return self.host.engine
+
+    @property
+    def permissions(self) -> Permissions:
+        return self.host.permissions
+
+    def subscribe(self, listener: Emit) -> Callable[[], None]:
+        """Call `listener` with every event from now on. Returns the way to stop that."""
+        self._listeners.append(listener)
+        return lambda: self._listeners.remove(listener)
+
+    async def use_model(self, model_id: str) -> None:
+        await self.route_to(self.settings.model(model_id))
+
+    async def route_to(self, model: Model) -> None:
+        self.host.engine = await self._open.router.engine(model)
+        self.host.model = model
+
+    async def switch(self, session_id: str | None) -> None:
+        """Leave this session for another, or for a new one. On failure, nothing changes.
+
+        The mode stays, unless the other session's was stricter.
+        """
+        left, sweeper, mode = self._open, self._sweeper, self.permissions.chosen
+        session = self.sessions.open(session_id) if session_id else self.sessions.create()
+        try:
+            if (was := folder_of(session.view)) != self.workspace and not await self._may_move(was):
+                raise OtherFolder(session.id, was, self.workspace)
+            model = self._model_of(session) if session_id else self.host.model
+            await self._enter(session, model, stricter(session.view.mode or mode, mode))
+        except BaseException:
+            close(session, self.sessions)
+            raise
+        await self._leave(left, sweeper)
+        if session_id:
+            self.sessions.touch(session.id)
+        self._emit(Switched(session.id))
+        if self.permissions.chosen != mode:
+            self.host.tell(f"The mode is {self.permissions.chosen}, as this session had it.")
+
+    async def _start(self) -> None:
+        """Open the session that the options ask for."""
+        options, wanted = self.options, self.options.session
+        if wanted is None and options.resume and (wanted := self.sessions.latest()) is None:
+            raise UsageError(f"No session to continue in {self.workspace}. Leave out --continue.")
+        # Before there is a session to clean up.
+        model = self.settings.model(options.model) if options.model or not wanted else None
+        session = self.sessions.open(wanted) if wanted else self.sessions.create()
+        logged = session.view.mode
+        try:
+            if (was := folder_of(session.view)) != self.workspace and not options.here:
+                raise OtherFolder(session.id, was, self.workspace)
+            mode = mode_on_opening(logged, options.permission_mode)
+            await self._enter(session, model or self._model_of(session), mode)
+        except BaseException:
+            close(session, self.sessions)
+            raise
+        for warning in self.settings.warnings:
+            self.host.warn(warning)
+        if logged == "full-access" and options.permission_mode is None:
+            self.host.tell(
+                f"This session had full access, and resumes in {mode}. "
+                "/permissions full-access gives it back."
+            )
+
+    async def _enter(self, session: Session, model: Model, mode: Mode) -> None:
+        session.listeners.append(self._emit)
+        sweeper = Sweeper(
+            self.sessions.folder, session.spills.folder, self._spill.cleanup_period_days
+        )
+        permissions = Permissions(session, mode, self.options.ask)
+        self._open, self._sweeper = await self._started(session, model, permissions), sweeper
+
+    async def _started(
+        self, session: Session, model: Model, permissions: Permissions
+    ) -> OpenSession:
+        host = Host(
+            settings=self.settings,
+            session=session,
+            workspace=self.workspace,
+            permissions=permissions,
+            model=model,
+            questioner=self.options.question,
+        )
+        opened = OpenSession(host, self.sessions, self.options)
+        await opened.start([lambda host: self._add_commands(self, host)])
+        return opened
+
+    async def _leave(self, opened: OpenSession, sweeper: Sweeper) -> None:
+        await opened.stop()
+        close(opened.host.session, self.sessions)
+        sweeper.finish()
+
+    async def _may_move(self, was: Path) -> bool:
+        title = f"That session worked in {was}. Go on with it in {self.workspace}?"
+        choices = [Choice("stay", "No"), Choice("move", "Yes, its commands will run here")]
+        return await self.host.ask(Question(title, choices, code="move-session")) == "move"
+
+    def _model_of(self, session: Session) -> Model:
+        if route := session.view.route:
+            with suppress(UsageError):  # it may have left the settings since
+                if not self.settings.listed or route.model in self.settings.listed:
+                    return self.settings.model(route.model)
+        return self.settings.model()
+
+    def _emit(self, event: Live) -> None:
+        if isinstance(event, Reply):
+            self._sweeper.start_if_due()
+        for listener in tuple(self._listeners):
+            listener(event)
