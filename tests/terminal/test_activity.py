@@ -2,7 +2,7 @@
 
 from lowtide.agent.activity import Activity
 from lowtide.core.events import Call, Reply, Result, TurnEnd, User
-from lowtide.core.live import Compacting, Delta, Retrying, ToolStarted
+from lowtide.core.live import Compacting, Delta, Retrying, SubagentEvent, ToolOutput, ToolStarted
 
 READ = Call("call_0", "read", "{}")
 
@@ -40,3 +40,14 @@ def test_a_summary_in_the_background_does_not_hide_the_work():
     assert phases(activity, *events) == "compacting writing writing compacting"
     assert activity.summary == 20
     assert phases(activity, Compacting(done=True)) == "waiting"
+
+
+def test_output_and_a_subagents_steps_belong_to_their_call():
+    activity, task = Activity(), Call("call_0", "subagent", "{}")
+    inner = Reply(calls=[READ]), ToolStarted(READ), ToolOutput("call_0", "x" * 9_000 + "end")
+    phases(activity, Reply(calls=[task]), ToolStarted(task))
+    phases(activity, *(SubagentEvent("call_0", "child", event) for event in inner))
+    (running,) = activity.running
+    (reading,) = running.subagent.running
+    assert (running.output, reading.call, running.subagent.steps) == ("", READ, 1)
+    assert reading.output.endswith("end") and len(reading.output) < 9_000

@@ -5,10 +5,20 @@ from typing import Literal
 
 from msgspec import Struct
 
-from lowtide.core.events import Attempt, Call, Reply, Result, TurnEnd, User
-from lowtide.core.live import Compacting, Delta, Live, Retrying, Switched, ToolStarted
+from lowtide.core.events import Attempt, Call, Continued, Note, Reply, Result, TurnEnd, User
+from lowtide.core.live import (
+    Compacting,
+    Delta,
+    Live,
+    Retrying,
+    SubagentEvent,
+    Switched,
+    ToolOutput,
+    ToolStarted,
+)
 
 Phase = Literal["waiting", "retrying", "thinking", "writing", "running", "compacting"]
+_OUTPUT_KEPT = 4_000  # characters
 
 
 class OpenCall(Struct):
@@ -29,9 +39,11 @@ class Activity:
         self.reasoning: list[str] = []
         self.calls: dict[str, OpenCall] = {}  # by the call's id
         self.finished: OpenCall | None = None  # the call that the latest result answered
+        self.shell_output = ""  # the end of what a command prints that is no call, such as `!ls`
         self.summary: int | None = None  # characters so far, while a summary is being written
         self.retry: Retrying | None = None  # set until the request that is sent again is answered
         self.steps = 0  # in this turn
+        self.renewals = 0  # of the cache, since the last step
         self.turn_started: float | None = None
         self.thinking_started: float | None = None  # set until the reasoning gives way to text
         self.last_heard = time.monotonic()  # a long silence is how a hang shows
@@ -60,7 +72,10 @@ class Activity:
             case Compacting():
                 self.summary = None if event.done else event.chars
                 return
-            case User() if self.turn_started is None:
+            case Attempt(purpose="keep-warm", error=None):
+                self.renewals += 1
+                return
+            case User(steers=False) | Continued():
                 self.turn_started, self.steps = now, 0
             case Delta():
                 self._extend_reply(event, now)
@@ -71,18 +86,27 @@ class Activity:
                 self._end_reply()
             case Reply():
                 self._end_reply()
-                self.steps += 1
+                self.steps, self.renewals = self.steps + 1, 0
                 self.calls = {call.id: self._opened(call) for call in event.calls}
             case ToolStarted(call=call):
                 if call.id not in self.calls:
                     self.calls[call.id] = self._opened(call)
                 self.calls[call.id].started = now
+            case ToolOutput() if printing := self.calls.get(event.call):
+                printing.output = (printing.output + event.text)[-_OUTPUT_KEPT:]
+            case ToolOutput():
+                self.shell_output = (self.shell_output + event.text)[-_OUTPUT_KEPT:]
+            case Note():  # which is how the model is told that such a command has ended
+                self.shell_output = ""
+            case SubagentEvent() if delegating := self.calls.get(event.call):
+                delegating.subagent = delegating.subagent or Activity()
+                delegating.subagent.apply(event.event)
             case Result():
                 known = self.calls.pop(event.call, None)
                 self.finished = known or self._opened(Call(event.call, event.tool, arguments=""))
             case TurnEnd() | Switched():
                 self._end_reply()
-                self.calls, self.turn_started = {}, None
+                self.calls, self.turn_started, self.shell_output = {}, None, ""
         self.last_heard = now
 
     def _opened(self, call: Call) -> OpenCall:
