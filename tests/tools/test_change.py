@@ -25,6 +25,7 @@ def test_bom_line_ends_and_mode_are_kept(bench):
     path.chmod(0o751)
     assert "-two\n+2\n+II" in edit(bench, "one\ntwo\n", "one\n2\nII\n").diff
     assert path.read_bytes().decode() == "\ufeffone\r\n2\r\nII\r\nthree\r\n"
+    bench("read", file_path="a.txt")
     bench("write", file_path="a.txt", content="x\ny\n")
     assert path.read_bytes().decode() == "\ufeffx\r\ny\r\n"
     assert stat.S_IMODE(path.stat().st_mode) == 0o751
@@ -36,6 +37,16 @@ def test_mixed_line_ends_outside_the_edit_stay(bench):
     assert path.read_bytes() == b"x\nd\r\ne\n"
 
 
+def test_an_approval_shows_the_change_and_a_doomed_edit_asks_nobody(bench):
+    path = bench.open(answer="deny", permission_mode="read-only").put("a.txt", "one\ntwo\n")
+    edit(bench, "two", "2")
+    bench("write", file_path="b.txt", content="new\n")
+    assert "not in the file" in edit(bench, "three", "3").text
+    shown = [[line for hunk in asked.hunks for line in hunk.lines] for asked in bench.asked]
+    assert shown == [[(" ", "one"), ("-", "two"), ("+", "2")], [("+", "new")]]
+    assert [*bench.workspace.iterdir()] == [path] and path.read_text() == "one\ntwo\n"
+
+
 def test_a_symlink_is_followed_and_stays(bench):
     target = bench.put("real.txt", "old")
     (bench.workspace / "a.txt").symlink_to("real.txt")
@@ -43,13 +54,68 @@ def test_a_symlink_is_followed_and_stays(bench):
     assert target.read_text() == "new" and (bench.workspace / "a.txt").is_symlink()
 
 
-def test_another_encoding_is_never_corrupted(bench):
-    path = bench.put("a.txt", "# 潮汐\nx = 1\n# 丄\n".encode("gbk"))  # 丄 ends in the byte of "A"
-    assert not edit(bench, "x = 1", "x = 2").error
-    assert "not UTF-8" in edit(bench, "x = 2", "x = '二'").text
-    assert "not UTF-8" in edit(bench, "A", "B").text
-    assert bench("write", file_path="a.txt", content="# \ufffd\ufffd\n").error
-    assert path.read_bytes().decode("gbk") == "# 潮汐\nx = 2\n# 丄\n"
+def test_line_ends_among_mixed_ones_are_kept(bench):
+    start = "one\ntwo\nthree\nfour\n"
+    path = bench.put("a.txt", f"{start}keel\r\nmast\r\nend\n")
+    edit(bench, "keel\nmast", "keel\nsail")
+    assert path.read_bytes().decode() == f"{start}keel\r\nsail\r\nend\n"
+    edit(bench, "sail", "sail\nboom")
+    assert path.read_bytes().decode() == f"{start}keel\r\nsail\r\nboom\r\nend\n"
+    bench("write", file_path="a.txt", content=bench("read", file_path="a.txt").text + "more\n")
+    assert path.read_bytes().decode() == f"{start}keel\r\nsail\r\nboom\r\nend\nmore\n"
+
+
+def test_a_file_with_cr_alone_is_read_and_edited_by_line(bench):
+    path = bench.put("a.txt", "one\rtwo\rthree\r")
+    assert bench("read", file_path="a.txt", offset=2).text == "two\nthree\n"
+    edit(bench, "one\ntwo", "1\n2\nII")
+    assert path.read_bytes() == b"1\r2\rII\rthree\r"
+
+
+def test_write_refuses_to_destroy_what_was_not_read(bench):
+    path = bench.put("a.txt", "1\n2\n3\n4\n")
+
+    def refusal():
+        result = bench("write", file_path="a.txt", content="new")
+        assert result.error and path.read_text().endswith("3\n4\n")
+        return result.text
+
+    assert "you have not read it." in refusal()
+    edit(bench, "1", "one")
+    bench("read", file_path="a.txt", offset=4)
+    assert "you have not read it." in refusal()
+    bench("read", file_path="a.txt", limit=2)
+    bench.open(resume=True)
+    assert "from offset=3 on" in refusal()
+    bench("read", file_path="a.txt", offset=3)
+    bench("read", file_path="a.txt", limit=1)
+    for content in ("new", "newer"):
+        assert bench("write", file_path="a.txt", content=content).text == "Replaced."
+    bench.put("empty", "")
+    assert not bench("write", file_path="empty", content="new").error
+
+
+@pytest.mark.parametrize(
+    ("on_disk", "typed"),
+    [
+        ("Note 9.15\u202fAM.txt", "Note 9.15 AM.txt"),
+        ("cafe\u0301/Ann’s.txt", "café/Ann's.txt"),
+        ("票价（1）.txt", "票价(1).txt"),
+    ],
+)
+def test_a_name_that_looks_the_same_is_the_same_file(bench, on_disk, typed):
+    path = bench.put(on_disk, "old\n")
+    assert bench("read", file_path=typed).text == f"old\n[its exact name is {path.name!a}]"
+    bench("write", file_path=typed, content="new\n")
+    assert path.read_text() == "new\n"
+    assert [*bench.workspace.rglob("*.txt")] == [path]
+
+
+def test_two_names_that_look_the_same_are_both_named(bench):
+    bench.put("a\u202fb", "")
+    bench.put("a\xa0b", "")
+    assert r"'a\xa0b' and 'a\u202fb'" in bench("write", file_path="a b", content="x").text
+    assert len([*bench.workspace.iterdir()]) == 2
 
 
 @pytest.mark.parametrize("padding", [0, 2_000_000])
@@ -76,9 +142,11 @@ def test_edits_in_one_step_build_on_each_other(bench):
 def test_a_copied_marker_is_refused(bench, marker):
     """F27: unless the file had it already."""
     path = bench.put("a.txt", "body")
+    bench("read", file_path="a.txt")
     assert "marker" in bench("write", file_path="a.txt", content=f"x\n{marker}\n").text
     assert edit(bench, "body", marker).error and path.read_text() == "body"
     bench.put("a.txt", f"body {marker}")
+    bench("read", file_path="a.txt")
     assert not edit(bench, "body", "text").error
 
 

@@ -36,6 +36,7 @@ def test_file_tools_write_nothing_outside(bench):
         assert "--permission-mode full-access" in write(bench, path).text
     assert bench("edit", file_path="file", old_string="kept", new_string="x").error
     os.link(kept, bench.workspace / "hard")
+    bench("read", file_path="hard")
     assert not write(bench, "hard").error
     assert [*bench.outside.iterdir()] == [kept] and kept.read_text() == "kept"
     assert bench("read", file_path=str(kept)).text == "kept"

@@ -7,19 +7,20 @@ import struct
 import zlib
 from pathlib import Path
 
+import PIL.Image
 import pytest
 from scripted import call
 
 SMALL_PAGES = {"id": "spill-policy", "config": {"maxInlineTokens": 500}}
 
 
-def png(width, height):
+def png(width, height, rows=None):
     def chunk(kind, data):
         body = kind + data
         return struct.pack(">I", len(data)) + body + struct.pack(">I", zlib.crc32(body))
 
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0))
-    pixels = chunk(b"IDAT", zlib.compress(bytes((width + 1) * height)))
+    pixels = chunk(b"IDAT", zlib.compress(bytes((width + 1) * (rows or height))))
     return b"\x89PNG\r\n\x1a\n" + header + pixels + chunk(b"IEND", b"")
 
 
@@ -79,14 +80,10 @@ def test_parallel_reads_share_a_budget_without_spilling(bench):
 def test_what_is_not_text_gets_a_clear_answer(bench):
     """F24: no binary byte reaches the model."""
     bench.put("a.bin", bytes(range(8)) * 500)
-    bench.put("wide.txt", "some words".encode("utf-16"))
-    bench.put("gbk.txt", "潮汐 tide".encode("gbk"))
     bench.put("empty", "")
     os.mkfifo(bench.workspace / "pipe")
     answers = {
         "a.bin": "binary, 4,000 bytes",
-        "wide.txt": "UTF-16",
-        "gbk.txt": "not UTF-8",
         "empty": "[empty file]",
         "pipe": "not a file",
         ".": "folder",
@@ -107,9 +104,27 @@ def test_an_image_is_sent_and_counted(bench):
     assert "data:image/png;base64," in json.dumps(bench.server.steps[-1].body)
 
 
+@pytest.mark.parametrize(
+    ("kind", "size", "turned", "sent"),
+    [
+        ("PNG", (2880, 1800), False, ("PNG", (2000, 1250))),
+        ("JPEG", (300, 200), True, ("JPEG", (200, 300))),
+        ("TIFF", (30, 20), False, ("PNG", (30, 20))),
+    ],
+)
+def test_an_image_is_brought_within_the_limits(bench, kind, size, turned, sent):
+    picture, exif = PIL.Image.new("L", size), PIL.Image.Exif()
+    exif[0x0112] = 6 if turned else 1
+    picture.save(bench.workspace / "shot", kind, exif=exif)
+    (image,) = bench.open(model={"images": True})("read", file_path="shot").images
+    with PIL.Image.open(image.path) as stored:
+        assert (stored.format, stored.size) == sent
+        assert image.media_type == stored.get_format_mimetype()
+
+
 def test_an_image_that_would_be_refused_is_only_named(bench):
     bench.put("shot.png", png(10, 10))
-    bench.put("huge.png", png(9000, 9000))
+    bench.put("huge.png", png(9000, 9000, rows=1))
     bench.put("torn.png", png(10, 10)[:40])
     assert "cannot see" in bench("read", file_path="shot.png").text
     bench.open(model={"images": True})

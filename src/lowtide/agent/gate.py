@@ -2,9 +2,11 @@
 
 from msgspec import structs
 
+from lowtide.core import calls
 from lowtide.core.events import Call
 from lowtide.plugins import Approval, Tool, ToolCall, Veto
 from lowtide.plugins.permissions import Declined
+from lowtide.tools.access import Access
 
 
 async def admit(tool: Tool, call: ToolCall, written: Call) -> None:
@@ -12,10 +14,10 @@ async def admit(tool: Tool, call: ToolCall, written: Call) -> None:
     for host in filter(None, (call.host.parent, call.host)):
         if isinstance(verdict := await host.decide("before_tool", call), Veto):
             raise Declined(f"Refused: {verdict.reason}")
-    if approval := await _path_approval(tool, call):
+    if approval := _path_approval(tool, call, written):
         await _require(approval, tool, call)
-    if tool.name in ("bash", "write", "edit") and not (tool.effect or tool.approval):
-        return  # until these declare their effect, they ask for themselves
+    if tool.name == "bash" and not (tool.effect or tool.approval):
+        return  # until it declares its effect, it asks for itself
     if tool.approval:
         approval = await tool.approval(call.arguments, call)
     else:
@@ -24,9 +26,17 @@ async def admit(tool: Tool, call: ToolCall, written: Call) -> None:
         await _require(approval, tool, call)
 
 
-async def _path_approval(tool: Tool, call: ToolCall) -> Approval | None:
-    """What to ask about the file that the call declares, if anything."""
-    return None
+def _path_approval(tool: Tool, call: ToolCall, written: Call) -> Approval | None:
+    """What to ask about the file that the call declares, if anything. This sets `call.path`."""
+    declared = tool.declared
+    if declared.kind not in ("read", "edit") or not declared.argument:
+        return None
+    if not isinstance(given := calls.arguments(written).get(declared.argument), str):
+        return None
+    access = Access(call.host)
+    call.path = access.resolve(given)
+    ask = access.to_write if declared.kind == "edit" else access.to_read
+    return ask(call.path, tool.name)
 
 
 def _by_kind(tool: Tool, call: ToolCall, written: Call) -> Approval | None:

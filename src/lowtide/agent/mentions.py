@@ -60,11 +60,11 @@ class Mentions:
     async def _list(self, host: Host) -> None:
         root = str(host.workspace)
         with suppress(LowtideError, OSError):
-            output, _ = await ripgrep.search(
-                host, Access(host), root, "", ["--files"], _INDEX_BYTES
+            found = await ripgrep.search(
+                host, Access(host), root, glob="", flags=["--files"], most=_INDEX_BYTES
             )
             skipped = len(root.rstrip("/")) + 1
-            paths = (path[skipped:] for path in os.fsdecode(output).split("\0")[:-1])
+            paths = (path[skipped:] for path in found.paths())
             self._files = [(path.lower(), path) for path in paths]
         self._listed = time.monotonic()
 

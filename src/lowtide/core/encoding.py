@@ -6,7 +6,7 @@ from codecs import BOM_UTF16_BE, BOM_UTF32_BE
 from lowtide.core.text import clean
 
 UTF8 = "utf-8"
-SAMPLE = 1 << 20  # bytes; `encoding_of` looks at no more
+SAMPLE = 1 << 20  # bytes; enough to tell an encoding by
 
 _WORD_ENDS = re.compile(rb"[\t\n\r \x1b]+")
 
@@ -16,7 +16,9 @@ def encoding_of(data: bytes) -> str | None:
 
     The codec leaves a byte order mark in the text, so it serves for any part of `data`.
     """
-    data = data[:SAMPLE]
+    if len(data) > SAMPLE:  # it may hold nothing but ASCII for a long while
+        parts = (data[at : at + SAMPLE] for at in range(0, len(data), SAMPLE))
+        data = next((part for part in parts if not part.isascii() or b"\0" in part), b"")
     if _is_utf8(data):
         return UTF8
     import chardet

@@ -114,7 +114,8 @@ def from_format_1(diff: str) -> list[Hunk]:
 
 
 def _lines(text: str) -> list[str]:
-    return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
+    text = text.replace("\r\n" if "\n" in text else "\r", "\n")
+    return text.removesuffix("\n").split("\n") if text else []
 
 
 def _changes(old: list[str], new: list[str]) -> Iterator[_Change]:

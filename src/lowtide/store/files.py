@@ -31,6 +31,19 @@ def open_private(path: str | Path, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
+def record(listing: Path, path: Path) -> None:
+    """Add to a list of paths, such as a session's folders that lie outside its own."""
+    with open(listing, "ab", opener=open_private) as file:
+        file.write(bytes(path) + b"\n")
+
+
+def recorded(listing: Path) -> list[Path]:
+    try:
+        return [Path(os.fsdecode(line)) for line in listing.read_bytes().split(b"\n") if line]
+    except FileNotFoundError:
+        return []
+
+
 @contextmanager
 def replacing(path: Path, *, durable: bool = False) -> Iterator[BinaryIO]:
     """Write `path` whole or not at all."""

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -62,6 +63,26 @@ def find(path: Path, seq: int) -> Logged | None:
     return event if event and event.seq == seq else None
 
 
+def is_held(path: Path) -> bool:
+    """Whether a process has the log open for writing."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _lock(descriptor: int) -> bool:
+    """Patient enough to outlast `is_held`, which takes the lock for an instant."""
+    for _ in range(10):
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        time.sleep(0.01)
+    return False
+
+
 class Writer:
     """Holds the lock. Once `append` returns the kernel has the line, so kill -9 cannot lose it."""
 
@@ -69,15 +90,13 @@ class Writer:
         self._path = path
         self._fd = open_private(path, os.O_RDWR | os.O_APPEND | os.O_CREAT)
         self._syncing: threading.Thread | None = None
-        try:
-            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not _lock(self._fd):
             os.close(self._fd)
             name = path.parent.name
             raise Busy(
                 f"Session {name} is open in another lowtide. Close that one, or work on a copy: "
                 f"`lowtide sessions fork {name}`."
-            ) from None
+            )
         self.size = self._drop_torn_line()
 
     def append(self, line: bytes) -> None:

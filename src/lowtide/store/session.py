@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import structs
 
 from lowtide.context.journal import Content, E, Journal
 from lowtide.core.errors import StorageError
-from lowtide.core.events import Checkpoint, Logged
+from lowtide.core.events import Checkpoint, Image, Logged, Result, Rewind, Undo, User
 from lowtide.store import log, snapshot
-from lowtide.store.spills import Spills, StoredFile
+from lowtide.store.spills import Spills
 
 _encode = msgspec.json.Encoder().encode
 
@@ -24,6 +25,8 @@ class Session(Journal):
         self._writer = log.Writer(path) if writable else None
         try:
             super().__init__(time.time, snapshot.load(path))
+            if writable:
+                self._find_images()
         except BaseException:
             if self._writer:
                 self._writer.close()
@@ -33,6 +36,8 @@ class Session(Journal):
         event = super().append(event)
         if isinstance(event, Checkpoint):
             self._snapshot()
+        elif isinstance(event, Rewind | Undo):
+            self._find_images()
         return event
 
     def events(self, words: Sequence[str] = ()) -> Iterator[Logged]:
@@ -52,7 +57,7 @@ class Session(Journal):
         return self.spills.capture(text.encode(errors="replace"))
 
     def stored(self, path: str) -> Content:
-        return StoredFile(self.spills.restore(Path(path)))
+        return self.spills.content(path)
 
     def sync(self) -> None:
         if self._writer:
@@ -77,9 +82,19 @@ class Session(Journal):
     def _redacted(self, value: Any) -> Any:
         if isinstance(value, dict):
             return {self._redacted(key): self._redacted(item) for key, item in value.items()}
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             return [self._redacted(item) for item in value]
         return self.spills.redactor.text(value) if isinstance(value, str) else value
+
+    def _find_images(self) -> None:
+        """A provider opens an image by its path, which a sweep or a fork may have outdated."""
+
+        def found(image: Image) -> Image:
+            return structs.replace(image, path=str(self.spills.restore(Path(image.path))))
+
+        for index, item in enumerate(self.view.items if self.view.media else ()):
+            if isinstance(item, Result | User) and item.images:
+                self.view.items[index] = structs.replace(item, images=[*map(found, item.images)])
 
     def _snapshot(self) -> None:
         if self._writer:

@@ -17,7 +17,7 @@ from lowtide.core.events import LOG_VERSION, Header, User
 from lowtide.core.redactor import Redactor
 from lowtide.core.text import one_line
 from lowtide.store import log
-from lowtide.store.files import bytes_under, make_private, replacing
+from lowtide.store.files import bytes_under, make_private, recorded, replacing
 from lowtide.store.session import Session
 from lowtide.store.spills import Spills, folder_name, spill_root
 
@@ -32,6 +32,7 @@ class Listing(msgspec.Struct):
     updated: float
     parent: str | None = None
     subagent: bool = False
+    harness: str = "lowtide"
 
 
 class Sessions:
@@ -50,12 +51,15 @@ class Sessions:
         with self._reporting():
             make_private(self.folder / session_id)
             session = self._open(session_id)
+            if parent and subagent:
+                session.spills.parent = self._spills(parent)
         session.append(Header(LOG_VERSION, session_id, str(self.cwd), parent, subagent))
         return session
 
     def open(self, wanted: str, *, writable: bool = True) -> Session:
         with self._reporting():
-            session = self._open(self.resolve(wanted), writable=writable)
+            session_id = self._own(wanted) if writable else self.resolve(wanted)
+            session = self._open(session_id, writable=writable)
         if writable and session.view.header is None:  # killed before its first line was whole
             session.append(Header(LOG_VERSION, session.id, str(self.cwd)))
         return session
@@ -100,7 +104,8 @@ class Sessions:
 
     def here(self) -> Iterator[Listing]:
         """This folder's sessions, newest first."""
-        return (listing for listing in self.listings(str(self.cwd)) if not listing.subagent)
+        listings = self.listings(str(self.cwd))
+        return (each for each in listings if not each.subagent and each.harness == "lowtide")
 
     def listings(self, cwd: str | None = None) -> Iterator[Listing]:
         """Newest first. Each log is opened only when its turn comes."""
@@ -119,29 +124,20 @@ class Sessions:
 
     def fork(self, wanted: str, before: int | None = None) -> str:
         """Copy a session, or its first lines up to event `before`, and return the copy's id."""
-        source, copy = self.resolve(wanted), _new_id()
-        events = islice(log.read(self._log(source)), None if before is None else max(1, before - 1))
+        source, copy = self._own(wanted), _new_id()
+        path = self._log(source)
+        lines = islice(log.lines(path), None if before is None else max(1, before - 1))
         with self._reporting(), replacing(self._log(copy), durable=True) as file:
-            for event in events:
-                if isinstance(event, Header):
+            for offset, line in lines:
+                # Copied as written: encoded again, an older format's events would lose fields.
+                if not line.isspace() and isinstance(
+                    event := log.parse(path, offset, line), Header
+                ):
                     event.id, event.parent, event.subagent = copy, source, False
-                file.write(msgspec.json.encode(event) + b"\n")
-            self._share_spills(source, copy)
+                    line = msgspec.json.encode(event) + b"\n"
+                file.write(line)
+            self._spills(copy).inherit(self._spills(source))
         return copy
-
-    def _share_spills(self, source: str, copy: str) -> None:
-        """Give `copy` its own links to the spill files of `source`, so either can be deleted."""
-        import shutil
-
-        spills = self._spills(copy)
-        places = [(folder, spills.prepare) for folder in self._recorded(source, "spill-folders")]
-        places.append((self.folder / source / "spill", lambda: make_private(spills.archive)))
-        for folder, target in places:
-            for path in folder.glob("[!.]*"):
-                try:
-                    os.link(path, target() / path.name)
-                except OSError:
-                    shutil.copy2(path, target() / path.name)
 
     def delete(self, wanted: str) -> str:
         """Remove a session with all its content, unless it is open."""
@@ -162,15 +158,25 @@ class Sessions:
         folder = spill_root(self.home, self._spill, self.cwd) / folder_name(session_id)
         return Spills(folder, self.folder / session_id / "spill", self._spill, self._redactor)
 
+    def _own(self, wanted: str) -> str:
+        """The id of a session that lowtide's agent can go on with."""
+        session_id = self.resolve(wanted)
+        if (harness := listing_of(self._log(session_id)).harness) != "lowtide":
+            raise UsageError(
+                f"Session {session_id} belongs to {harness}, so it can only be read. "
+                f"See `lowtide stats {session_id}`.",
+                code="foreign-session",
+                session=session_id,
+                harness=harness,
+            )
+        return session_id
+
     def _folders(self, session_id: str) -> list[Path]:
         """All that a session owns, with the log's folder last."""
-        spills = self._recorded(session_id, "spill-folders")
-        return [*spills, *self._recorded(session_id, "temp-folders"), self.folder / session_id]
-
-    def _recorded(self, session_id: str, record: str) -> set[Path]:
-        known = self.folder / session_id / record
-        named = map(Path, os.fsdecode(known.read_bytes()).splitlines()) if known.exists() else ()
-        return {path for path in named if path.stem == folder_name(session_id) and path.is_dir()}
+        temporary = recorded(self.folder / session_id / "temp-folders")
+        outside = dict.fromkeys([*self._spills(session_id).folders, *temporary])
+        owned = (path for path in outside if path.stem == folder_name(session_id) and path.is_dir())
+        return [*owned, self.folder / session_id]
 
     def _ids(self) -> list[str]:
         return os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208
@@ -200,7 +206,7 @@ def listing_of(path: Path, updated: float = 0, cwd: str | None = None) -> Listin
         for event in islice(log.read(path), 20):
             if isinstance(event, Header):
                 listing.cwd, listing.parent = event.cwd, event.parent
-                listing.subagent = event.subagent
+                listing.subagent, listing.harness = event.subagent, event.harness
                 if cwd not in (None, event.cwd):
                     break
             elif isinstance(event, User):

@@ -1,4 +1,8 @@
-"""A session's spill files, and the capture that streams output into one."""
+"""A session's spill files, and where each pointer to one leads.
+
+A pointer is the path that the model was given. It stays in the context through a fork, a sweep, a
+change of root and the deletion of the session that wrote it, so a file is found by its name.
+"""
 
 import errno
 import os
@@ -10,10 +14,11 @@ from typing import BinaryIO
 
 from lowtide.config.sections import SpillLocal
 from lowtide.core.redactor import Redactor
-from lowtide.store.files import bytes_under, make_private, open_private, replacing
+from lowtide.store.capture import Capture, PackedFile, StoredFile
+from lowtide.store.files import bytes_under, make_private, open_private, record, recorded, replacing
 
-_IN_MEMORY = 2 << 20
-_PATH = re.compile(r"/session-[0-9a-f]{16}(?:/([0-9a-f]{12}\.\w+))?")
+_POINTER = re.compile(r"/(session-[0-9a-f]{16})(?![\w.])(?:/([0-9a-f]{12}\.\w+))?")
+_LAST_WORD = re.compile(r"[^\s'\"=<>|;&(]{0,4096}\Z")
 
 
 def spill_root(home: Path, settings: SpillLocal, cwd: Path) -> Path:
@@ -25,16 +30,28 @@ def folder_name(session: str) -> str:
 
 
 class Spills:
-    """Files are named by the harness, never by a call id. `archive` holds the swept ones."""
+    """Files are named by the harness, never by a call id.
+
+    New ones go in `folder`. `archive`, beside the log, holds the swept ones.
+    """
 
     def __init__(
         self, folder: Path, archive: Path, settings: SpillLocal, redactor: Redactor
     ) -> None:
         self.folder, self.archive = folder, archive
         self.settings, self.redactor = settings, redactor
+        self.parent: Spills | None = None  # a subagent may be handed its parent's pointers
+        self._known = archive.with_name("spill-folders")
+        self._ancestors = archive.with_name("spill-ancestors")
+        self._recorded = [path for path in recorded(self._known) if path.name == folder.name]
         self._used: int | None = None
 
-    def capture(self, data: bytes = b"", suffix: str = "txt") -> "Capture":
+    @property
+    def folders(self) -> list[Path]:
+        """The session's own, under the present root and under each earlier one."""
+        return list(dict.fromkeys([self.folder, *self._recorded]))
+
+    def capture(self, data: bytes = b"", suffix: str = "txt") -> Capture:
         capture = Capture(self, suffix)
         capture.write(data)
         return capture
@@ -46,33 +63,57 @@ class Spills:
             raise OSError(errno.EDQUOT, "it is over maxResultBytes or maxSessionBytes")
         return capture.keep()
 
+    def content(self, pointer: str) -> StoredFile | PackedFile:
+        """What `pointer` leads to, or raise `OSError`. Nothing on disk changes."""
+        name = Path(pointer).name
+        for folder in self.folders:
+            with suppress(FileNotFoundError):
+                return StoredFile(folder / name)
+        with suppress(FileNotFoundError):
+            return PackedFile(self.archive / f"{name}.gz", pointer)
+        return StoredFile(Path(pointer))
+
     def restore(self, path: Path) -> Path:
-        """Where the spill file once at `path` is now, unpacked if it was swept. Else `path`."""
-        if not _PATH.search(str(path)) or path.exists():
-            return path
-        self.restore_named(str(path))
-        own = self.folder / path.name  # a fork has its own copies under the same names
-        return own if own.exists() else path
+        """Where a pointer to a file or to its folder leads, unpacked. Any other path stays."""
+        found = _POINTER.search(text := str(path))
+        if found and found.end() == len(text) and (folder := self._folder_for(found)):
+            return folder / (found[2] or "")
+        return path
 
-    def restore_named(self, text: str) -> None:
-        """Unpack each swept file that `text`, a command for example, names by path or folder."""
-        for name in _PATH.findall(text):
-            for packed in self.archive.glob(f"{name or '*'}.gz"):
-                import gzip
-                import shutil
+    def redirected(self, command: str) -> str:
+        """`command`, with each pointer in it as `restore` gives it."""
+        for found in reversed(list(_POINTER.finditer(command))):
+            if folder := self._folder_for(found):
+                before, after = command[: found.start()], command[found.end(1) :]
+                word = _LAST_WORD.search(before[-4096:])
+                if word and word[0].startswith("/") and not _is_under(found, folder):
+                    before = before.removesuffix(word[0]) + str(folder.parent)
+                command = f"{before}/{folder.name}{after}"
+        return command
 
-                path = self.prepare() / packed.stem
-                with gzip.open(packed) as old, replacing(path, durable=True) as new:
-                    shutil.copyfileobj(old, new)
-                packed.unlink()
+    def inherit(self, source: "Spills") -> None:
+        """Take links of our own to the files of `source`, so that either can be deleted."""
+        import shutil
 
-    def prepare(self) -> Path:
-        """Make the folder, and return it."""
-        if not self.folder.is_dir():
-            # The root is a setting and may change; deleting the session must still find this.
-            with open(self.archive.with_name("spill-folders"), "ab", opener=open_private) as known:
-                known.write(bytes(self.folder) + b"\n")
-        return make_private(self.folder)
+        for name in [Path(source.folder.name), *recorded(source._ancestors)]:
+            record(self._ancestors, name)
+        # Each beside its original: the root in force may be another, or another project's.
+        places = {folder: folder.with_name(self.folder.name) for folder in source.folders}
+        for old, new in {**places, source.archive: self.archive}.items():
+            for path in old.glob("[!.]*"):
+                target = (make_private if new == self.archive else self.prepare)(new) / path.name
+                try:
+                    os.link(path, target)
+                except OSError:
+                    shutil.copy2(path, target)
+
+    def prepare(self, folder: Path | None = None) -> Path:
+        """Make a folder of the session, by default the present one, and return it."""
+        folder = folder or self.folder
+        if folder not in self._recorded:
+            record(self._known, folder)
+            self._recorded.append(folder)
+        return make_private(folder)
 
     def create(self, suffix: str) -> tuple[Path, BinaryIO]:
         path = self.prepare() / f"{os.urandom(6).hex()}.{suffix}"
@@ -86,108 +127,28 @@ class Spills:
         self._used += granted
         return granted
 
-
-class Capture:
-    """Output as it is produced: in memory while it is small, then in a spill file.
-
-    `write` returns False once no more can be held, and the producer should then be stopped.
-    """
-
-    def __init__(self, spills: Spills, suffix: str) -> None:
-        self._spills, self._suffix = spills, suffix
-        self._memory = bytearray()
-        self._withheld = b""
-        self._path: Path | None = None
-        self._written = 0
-        self._failure: OSError | None = None
-        self._file: BinaryIO | None = None
-        self.partial = False
-
-    def write(self, data: bytes) -> bool:
-        masked, self._withheld = self._spills.redactor.split(self._withheld + data)
-        self._take(masked)
-        return not self.partial
-
-    @property
-    def size(self) -> int:
-        self._finish()
-        return self._written + len(self._memory)
-
-    def read(self, offset: int, length: int) -> bytes:
-        self._finish()
-        if self._path and self._written:
-            return StoredFile(self._path).read(offset, length)
-        return bytes(self._memory[offset : offset + length])
-
-    def keep(self) -> str:
-        self._finish()
-        if not self._written:
-            self._to_disk()
-        self._close()
-        if self._failure and not self._written:
-            raise self._failure
-        return str(self._path)
-
-    def _take(self, data: bytes) -> None:
-        if self.partial:
-            return
-        room = self._spills.settings.max_result_bytes - self._written - len(self._memory)
-        self._memory += data[:room]
-        if self._written or len(self._memory) > _IN_MEMORY:
-            self._to_disk()
-            self.partial = self._failure is not None
-        self.partial |= len(data) > room
-
-    def _to_disk(self) -> None:
-        if self._failure:
-            return
-        first = not self._written
-        try:
-            if self._file is None:
-                self._path, self._file = self._spills.create(self._suffix)
-            granted = self._spills.grant(len(self._memory))
-            left = self._memory[:granted]
-            while left:
-                done = self._file.write(left)
-                self._written += done
-                del left[:done]
-            if granted < len(self._memory):
-                raise OSError(errno.EDQUOT, "the session has reached maxSessionBytes")
-        except OSError as error:
-            self._failure = error
-            self._close()
-            if first:  # memory still holds all of it, which is more than the file does
-                self._written = 0
-                if self._path:
-                    with suppress(OSError):
-                        self._path.unlink()
-                return
-        self._memory.clear()
-
-    def _finish(self) -> None:
-        if self._withheld:
-            rest, self._withheld = self._withheld, b""
-            self._take(self._spills.redactor.data(rest))
-
-    def _close(self) -> None:
-        if self._file:
-            self._file.close()
-            self._file = None
+    def _folder_for(self, pointer: re.Match[str]) -> Path | None:
+        """The folder that holds what `pointer` names, once that is unpacked."""
+        owner, name = pointer.groups("")
+        if name or owner == self.folder.name or Path(owner) in recorded(self._ancestors):
+            # A folder under the pointer's own root comes first, and else the present one.
+            folders = sorted(self.folders, key=lambda folder: not _is_under(pointer, folder))
+            for packed in self.archive.glob(f"{name or '*'}.gz"):
+                _unpack(packed, self.prepare(folders[0]))
+            if holder := next((folder for folder in folders if (folder / name).exists()), None):
+                return holder
+        return self.parent._folder_for(pointer) if self.parent else None
 
 
-class StoredFile:
-    """A spill file that is already on disk."""
+def _is_under(pointer: re.Match[str], folder: Path) -> bool:
+    """Whether `pointer` follows the root of `folder`, which a shell may have had escaped."""
+    return pointer.string[: pointer.start()].replace("\\", "").endswith(str(folder.parent))
 
-    partial = False
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.size = path.stat().st_size
+def _unpack(packed: Path, folder: Path) -> None:
+    import gzip
+    import shutil
 
-    def read(self, offset: int, length: int) -> bytes:
-        with self._path.open("rb") as file:
-            file.seek(offset)
-            return file.read(length)
-
-    def keep(self) -> str:
-        return str(self._path)
+    with gzip.open(packed) as old, replacing(folder / packed.stem, durable=True) as new:
+        shutil.copyfileobj(old, new)
+    packed.unlink()

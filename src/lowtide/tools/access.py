@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal
 from weakref import WeakKeyDictionary
@@ -10,6 +11,7 @@ from weakref import WeakKeyDictionary
 from lowtide.config.settings import settings_file
 from lowtide.plugins import Approval, Host, ToolError
 from lowtide.plugins.permissions import Mode
+from lowtide.tools import lookalike
 from lowtide.tools.scratch import Scratch
 
 Level = Literal["hidden", "read", "write"]
@@ -34,35 +36,46 @@ class Access:
     def hides(self, path: str) -> bool:
         return self.level(path) == "hidden" or self._is_linked_to_settings(path)
 
-    def readable(self, given: str) -> str:
+    def resolve(self, given: str) -> str:
         """The real path that `given` stands for, unless tools may not see it."""
         if "\0" in given:
             raise ToolError("A path cannot hold a NUL character.")
         named = self._host.workspace / os.path.expanduser(given)  # noqa: PTH111 - Path's may raise
         if self._mode != "full-access":
             named = scratch(self._host).find(named)
-        path = os.path.realpath(self._host.session.spills.restore(named))
-        if self.hides(path):
+        named = self._host.session.spills.restore(named)
+        if not self.hides(os.path.realpath(named)):
+            named = lookalike.on_disk(named)
+        if self.hides(path := os.path.realpath(named)):
             raise ToolError(
                 f"Refused: {given} may hold keys, lowtide's settings or other sessions. "
                 "Only --permission-mode full-access opens it."
             )
         return path
 
-    async def writable(self, given: str, tool: str) -> str:
-        """The real path that `given` stands for, once the mode or the user allows a write."""
-        path, permissions = self.readable(given), self._host.permissions
-        in_workspace = inside(path, self.workspace)
+    def to_read(self, path: str, tool: str) -> Approval | None:
+        """What to ask before a tool reads at a path that `resolve` gave."""
+        return None
+
+    def to_write(self, path: str, tool: str) -> Approval | None:
+        """What to ask before a tool writes at a path that `resolve` gave."""
+        in_workspace, folder = inside(path, self.workspace), str(Path(path).parent)
+        ask = partial(Approval, tool, path)
         if in_workspace and ".git" in self.name(path).lower().split("/"):
-            reason, scope = "git runs what its own files tell it to", "writes inside .git"
-        elif self._mode == "read-only" and in_workspace:
-            reason, scope = "the mode is read-only", "writes inside the workspace"
-        elif self._mode == "read-only" or self.level(path) != "write":
+            reason = "git runs what its own files tell it to"
+            return ask(reason, "writes inside .git", cause="git-folder")
+        if self._mode == "read-only" and in_workspace:
+            remedy = "Run with --permission-mode workspace-write to allow it."
+            return ask("the mode is read-only", "writes inside the workspace", remedy, "read-only")
+        if self._mode == "read-only" or self.level(path) != "write":
             reason = f"{path} is outside the folders that this mode may write"
-            scope = f"writes in {Path(path).parent}"
-        else:
-            return path
-        await permissions.require(Approval(tool, path, reason, scope))
+            return ask(reason, f"writes in {folder}", cause="outside-workspace", subject=folder)
+        return None
+
+    async def searchable(self, given: str, tool: str) -> str:
+        """The real path of a search's root, once it may be read. A search declares no file."""
+        if approval := self.to_read(path := self.resolve(given), tool):
+            await self._host.permissions.require(approval)
         return path
 
     def name(self, path: str) -> str:
@@ -71,13 +84,15 @@ class Access:
 
     def _restrict(self) -> None:
         host, zones = self._host, self.zones
-        spills, home = host.session.spills.folder, host.settings.home
+        spills, home = host.session.spills, host.settings.home
+        stored = [*spills.folders, *(spills.parent.folders if spills.parent else ())]
         zones.update({"/": "read", _PROC: "hidden"})
         zones[self.workspace] = "write" if self._mode == "workspace-write" else "read"
-        if not inside(self.workspace, spill_root := _real(host, spills.parent)):
-            zones[spill_root] = "hidden"
+        for spill_root in {_real(host, folder.parent) for folder in stored}:
+            if not inside(self.workspace, spill_root):
+                zones[spill_root] = "hidden"
         zones[_real(host, home)] = "hidden"
-        for path in (spills, home / "skills", home / "AGENTS.md"):
+        for path in (*stored, home / "skills", home / "AGENTS.md"):
             zones[_real(host, path)] = "read"
         temp = scratch(host)
         zones.update({str(temp.root): "hidden", str(temp.tmpdir): "write", str(temp.tmp): "write"})

@@ -44,8 +44,8 @@ def setup(host: Host, settings: Settings) -> None:
         if "\0" in given.command or len(given.command.encode()) > _LONGEST_COMMAND:
             raise ToolError("A command is under 128 KB and has no NUL. Use `write` for the data.")
         spills = host.session.spills
-        spills.restore_named(given.command)
-        launch, confined = await sandbox.launch(given.command, leave=given.unsandboxed)
+        command = spills.redirected(given.command)
+        launch, confined = await sandbox.launch(command, leave=given.unsandboxed)
         if given.run_in_background:
             return jobs.start(given.command, launch)
         allowed = min(max(0, given.timeoutMs or 0) or settings.timeout_ms, _LONGEST_MS)

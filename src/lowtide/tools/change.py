@@ -5,77 +5,124 @@ import stat
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
+
+from msgspec import Struct
 
 from lowtide.context import markers
 from lowtide.core import hunks
-from lowtide.plugins import Host, Output, ToolError
+from lowtide.core.encoding import UTF8, encoding_of
+from lowtide.core.hunks import Hunk
+from lowtide.core.redactor import Redactor
+from lowtide.plugins import Declared, Host, Output, Tool, ToolCall, ToolError
 from lowtide.tools import files
 from lowtide.tools.access import Access
+from lowtide.tools.document import Document, TextFile
+from lowtide.tools.files import Seen
 
-# From a file's text (None if there is no file) to its new text and a confirmation.
-Revise = Callable[[str | None], tuple[str, str]]
+A = TypeVar("A", bound=Struct)
 
 _LARGEST = 32 << 20
-_BOM = "\ufeff"
 
 
-async def change(host: Host, tool: str, given: str, written: str, revise: Revise) -> Output:
-    """Revise the file that `given` names. `written` is the text that the model supplies."""
-    access = Access(host)
-    path = await access.writable(given, tool)
-    name = access.name(path)
-    size = files.size_of(path, name)
-    if size and size > _LARGEST:
+class Target(Struct, frozen=True):
+    """A file as it is before a change."""
+
+    name: str
+    redactor: Redactor
+    data: bytes = b""
+    encoding: str = UTF8
+    found: os.stat_result | None = None  # None if there is no file
+    unread_from: int | None = None  # see `Seen`
+
+    def document(self, *, by_cell: bool = True) -> Document:
+        if by_cell and self.name.endswith(".ipynb"):
+            from lowtide.tools import notebook
+
+            if opened := notebook.opened(self.data or notebook.EMPTY):
+                return opened
+        return TextFile(self.name, self.data, self.encoding)
+
+
+class Revision(Struct, frozen=True):
+    """What a file is to become."""
+
+    data: bytes
+    before: str
+    after: str
+    confirmation: str
+    unread_from: int | None = None
+
+
+def changing_tool(
+    name: str, description: str, arguments: type[A], revise: Callable[[A, Target], Revision]
+) -> Tool:
+    """A tool that revises the file at its `file_path`, and can show the user how beforehand."""
+
+    def planned(given: A, call: ToolCall) -> tuple[Target, Revision]:
+        target = _target(call.host, call.path)
+        return target, _checked(revise(given, target))
+
+    async def preview(given: A, call: ToolCall) -> list[Hunk]:
+        size = _size(call.host, call.path)
+        return await files.sized(size, lambda: _hunks(*planned(given, call)))
+
+    async def run(given: A, call: ToolCall) -> Output:
+        size = _size(call.host, call.path)
+        return await files.sized(size, lambda: _apply(call.path, *planned(given, call)))
+
+    effect = Declared("edit", "file_path")
+    return Tool(name, description, arguments, run, effect=effect, preview=preview)
+
+
+def _apply(path: str, target: Target, revision: Revision) -> Output:
+    try:
+        digest = _replace(path, revision.data, target.found)
+    except OSError as error:
+        raise ToolError(
+            f"Cannot write {target.name}: {error.strerror}. It is unchanged."
+        ) from error
+    seen = Seen(digest, revision.unread_from, target.encoding)
+    return Output(revision.confirmation, seen={path: str(seen)}, hunks=_hunks(target, revision))
+
+
+def _size(host: Host, path: str) -> int:
+    name = Access(host).name(path)
+    if (size := files.size_of(path, name) or 0) > _LARGEST:
         raise ToolError(f"{name} is over {_LARGEST >> 20} MB. Change it with bash.")
-
-    def work() -> Output:
-        old, found = (None, None) if size is None else _current(host, path, name)
-        bom = _BOM if old and old.startswith(_BOM) else ""
-        before = old and old.removeprefix(_BOM)
-        after, confirmation = revise(before)
-        _check(name, before or "", after, written)
-        data = (after if after.startswith(bom) else bom + after).encode(errors="surrogateescape")
-        try:
-            digest = _replace(path, data, found)
-        except OSError as error:
-            raise ToolError(f"Cannot write {name}: {error.strerror}. It is unchanged.") from error
-        changed = hunks.between(name, before or "", after)
-        return Output(confirmation, seen={path: digest}, hunks=changed)
-
-    return await files.sized((size or 0) + len(written), work)
+    return size
 
 
-def with_line_ends(text: str, like: str) -> str:
-    """`text` with CRLF if most lines of `like` end so."""
-    if like.count("\r\n") * 2 > like.count("\n"):
-        return text.replace("\r\n", "\n").replace("\n", "\r\n")
-    return text
-
-
-def _current(host: Host, path: str, name: str) -> tuple[str, os.stat_result]:
+def _target(host: Host, path: str) -> Target:
+    name, redactor = Access(host).name(path), host.session.spills.redactor
+    if not os.path.lexists(path):
+        return Target(name, redactor)
     with files.open_real(path) as file:
-        if (seen := host.session.view.seen.get(path)) and seen != files.digest(file):
+        seen = Seen.of(host, path)
+        if seen and seen.digest != files.digest(file):
             raise ToolError(f"{name} has changed since you last read it. Read it again first.")
         found = os.fstat(file.fileno())
         if not found.st_mode & 0o222 or not os.access(path, os.W_OK):
             raise ToolError(f"{name} is read-only. If it is meant to change, chmod it first.")
-        return file.read().decode(errors="surrogateescape"), found
+        data = file.read()
+    if (encoding := (seen and seen.encoding) or encoding_of(data)) is None:
+        raise ToolError(f"{name} is binary. Change it with bash.")
+    unread_from = seen.unread_from if seen else 1
+    return Target(name, redactor, data, encoding, found=found, unread_from=unread_from)
 
 
-def _check(name: str, before: str, after: str, written: str) -> None:
-    if marker := markers.introduced(before, after):
+def _checked(revision: Revision) -> Revision:
+    if marker := markers.introduced(revision.before, revision.after):
         raise ToolError(
             f"Refused: {marker!r} is a marker for text that was left out of your context, not "
             "the text itself. Get the real text with read or recall, or edit around it."
         )
-    if not written.isascii() and not before.isascii():
-        try:
-            before.encode()
-        except UnicodeEncodeError:
-            raise ToolError(
-                f"{name} is not UTF-8, so only ASCII can be put in it safely. "
-                "Convert it with iconv in bash first."
-            ) from None
+    return revision
+
+
+def _hunks(target: Target, revision: Revision) -> list[Hunk]:
+    redact = target.redactor.text  # first, since a hunk may cut a line short
+    return hunks.between(target.name, redact(revision.before), redact(revision.after))
 
 
 def _replace(path: str, data: bytes, old: os.stat_result | None) -> str:
@@ -89,12 +136,21 @@ def _replace(path: str, data: bytes, old: os.stat_result | None) -> str:
                 file.write(data)
                 file.flush()
                 if old:
-                    with suppress(PermissionError):
-                        os.fchown(descriptor, old.st_uid, old.st_gid)
-                    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+                    _inherit(descriptor, path, old)
                 digest = files.digest(file)
             os.replace(draft, Path(path).name, src_dir_fd=folder, dst_dir_fd=folder)
         except BaseException:
             os.unlink(draft, dir_fd=folder)
             raise
     return digest
+
+
+def _inherit(descriptor: int, path: str, old: os.stat_result) -> None:
+    """The owner, the mode and, on Linux, the extended attributes, which hold access lists."""
+    with suppress(PermissionError):
+        os.fchown(descriptor, old.st_uid, old.st_gid)
+    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+    with suppress(OSError, AttributeError):
+        for name in os.listxattr(path, follow_symlinks=False):
+            if name.startswith(("user.", "system.")):
+                os.setxattr(descriptor, name, os.getxattr(path, name, follow_symlinks=False))

@@ -1,13 +1,13 @@
 """The `edit` tool: replaces exact text in a file and leaves every other byte as it was."""
 
 import re
-from itertools import islice
 
 from msgspec import Struct
 
 from lowtide.core.text import one_line
-from lowtide.plugins import Host, Output, Tool, ToolCall, ToolError
-from lowtide.tools.change import change, with_line_ends
+from lowtide.plugins import Host, ToolError
+from lowtide.tools.change import Revision, Target, changing_tool
+from lowtide.tools.document import ends_lines_with_cr, replacements
 
 _LINES_NAMED = 8
 
@@ -21,54 +21,48 @@ class Edit(Struct):
 
 def setup(host: Host, settings: object) -> None:
     description = "Replace exact text in a file. old_string must be unique unless replace_all."
-    host.add_tool(Tool("edit", description, Edit, edit))
+    host.add_tool(changing_tool("edit", description, Edit, _revise))
 
 
-async def edit(given: Edit, call: ToolCall) -> Output:
+def _revise(given: Edit, target: Target) -> Revision:
     if not given.old_string:
         raise ToolError("old_string is empty. Use write to make a file.")
-    if given.old_string == given.new_string:
-        raise ToolError("old_string and new_string are the same, so nothing would change.")
-    return await change(
-        call.host, "edit", given.file_path, given.new_string, lambda text: _revise(given, text)
-    )
-
-
-def _revise(given: Edit, text: str | None) -> tuple[str, str]:
-    if text is None:
-        raise ToolError(f"{given.file_path} does not exist. Use write to make it.")
-    if "\0" in text:
-        raise ToolError(f"{given.file_path} is binary or UTF-16. Change it with bash.")
-    old = given.old_string.replace("\r\n", "\n")
-    pieces = _split(text, old)
-    if len(pieces) == 1:
-        raise ToolError(f"old_string is not in the file. {_nearest(text, old)}")
-    if len(pieces) > 2 and not given.replace_all:
+    if target.found is None:
+        raise ToolError(f"{target.name} does not exist. Use write to make it.")
+    document = target.document()
+    before, redactor = document.text, target.redactor
+    old = redactor.restore(given.old_string, held=before).replace("\r\n", "\n")
+    new = redactor.restore(given.new_string, held=before)
+    spans = _spans(before, old)
+    if not spans:
+        nearest = _nearest(redactor.text(before), redactor.text(old))
+        raise ToolError(f"old_string is not in the file. {nearest}")
+    if len(spans) > 1 and not given.replace_all:
         raise ToolError(
-            f"old_string is in the file {len(pieces) - 1} times, at lines {_places(pieces, old)}. "
+            f"old_string is in the file {len(spans)} times, at lines {_places(before, spans)}. "
             "Add the text around the one that you mean, or set replace_all."
         )
-    # In GBK or Shift JIS, what looks like ASCII may be the second byte of a character.
-    if old[0] >= "0" and any("\udc80" <= piece[-1:] <= "\udcff" for piece in pieces[:-1]):
-        raise ToolError("The file is not UTF-8, and the match may start inside a character.")
-    done = "Edited." if len(pieces) == 2 else f"Edited {len(pieces) - 1} places."
-    return with_line_ends(given.new_string, text).join(pieces), done
+    data, after = document.saved(replacements(before, spans, new))
+    if data == target.data:
+        raise ToolError("old_string and new_string are the same, so nothing would change.")
+    done = "Edited." if len(spans) == 1 else f"Edited {len(spans)} places."
+    return Revision(data, before, after, done, unread_from=target.unread_from)
 
 
-def _split(text: str, old: str) -> list[str]:
-    """The text between the matches. `read` shows CRLF as LF, so either line end matches."""
-    if "\n" not in old or "\r\n" not in text:
-        return text.split(old)
-    return re.split(r"\r?\n".join(map(re.escape, old.split("\n"))), text)
+def _spans(text: str, old: str) -> list[tuple[int, int]]:
+    """`read` shows every line end as LF, so LF matches any."""
+    if "\n" in old and "\r" in text:
+        line_end = "\r" if ends_lines_with_cr(text) else "\r?\n"
+        return [m.span() for m in re.finditer(line_end.join(map(re.escape, old.split("\n"))), text)]
+    spans, end = [], 0  # a long pattern takes longer to compile than this takes to run
+    while (start := text.find(old, end)) >= 0:
+        spans.append((start, end := start + len(old)))
+    return spans
 
 
-def _places(pieces: list[str], old: str) -> str:
-    line, lines = 1, []
-    for piece in islice(pieces, min(_LINES_NAMED, len(pieces) - 1)):
-        line += piece.count("\n")
-        lines.append(str(line))
-        line += old.count("\n")
-    return ", ".join(lines) + (", ..." if len(pieces) - 1 > _LINES_NAMED else "")
+def _places(text: str, spans: list[tuple[int, int]]) -> str:
+    lines = [str(text.count("\n", 0, start) + 1) for start, _ in spans[:_LINES_NAMED]]
+    return ", ".join(lines) + (", ..." if len(spans) > _LINES_NAMED else "")
 
 
 def _nearest(text: str, old: str) -> str:

@@ -1,20 +1,42 @@
 """What the file tools share: opening a real path safely, and telling whether a file changed."""
 
 import asyncio
+import io
 import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO, NamedTuple, Self, TypeVar
 
-from lowtide.plugins import ToolError
+from lowtide.core import encoding
+from lowtide.plugins import Host, ToolError
+from lowtide.tools.document import ends_lines_with_cr
 
 T = TypeVar("T")
 
 SMALL = 1 << 20  # bytes; work on less than this is quicker than a hop to a thread is worth
+_SEARCHED = 64 << 20
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class Seen(NamedTuple):
+    """What the model knows of a file. `str` of it is a value of `Result.seen`."""
+
+    digest: str
+    unread_from: int | None = None  # the first line that it has not been shown
+    # Where it is not UTF-8. A few accents fit several encodings, and an edit could tip the guess.
+    encoding: str | None = None
+
+    def __str__(self) -> str:
+        codec = self.encoding if self.encoding != encoding.UTF8 else None
+        return f"{self.digest},{self.unread_from or ''},{codec or ''}".rstrip(",")
+
+    @classmethod
+    def of(cls, host: Host, path: str) -> Self | None:
+        digest, line, codec, *_ = f"{host.session.view.seen.get(path, '')},,".split(",")
+        return cls(digest, int(line) if line else None, codec or None) if digest else None
 
 
 async def sized(size: int, work: Callable[[], T]) -> T:
@@ -58,6 +80,37 @@ def open_real(path: str) -> BinaryIO:
     with folder_of(path) as folder:
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
         return os.fdopen(os.open(Path(path).name, flags, dir_fd=folder), "rb")
+
+
+def encoding_of(file: BinaryIO) -> str | None:
+    """None if the file is binary. It is left at its start."""
+    sample = file.read(encoding.SAMPLE)
+    # A log may hold nothing but ASCII for a long while.
+    while sample.isascii() and b"\0" not in sample and file.tell() < _SEARCHED:
+        if not (following := file.read(encoding.SAMPLE)):
+            break
+        sample = following
+    file.seek(0)
+    return encoding.encoding_of(sample)
+
+
+@contextmanager
+def as_utf8(file: BinaryIO, codec: str, *, keep_cr: bool = False) -> Iterator[BinaryIO]:
+    """The file itself if it is UTF-8 with LF or CRLF, and else a copy that is."""
+    start = file.read(1 << 16)
+    file.seek(0)
+    cr_only = not keep_cr and ends_lines_with_cr(start.decode(codec, "replace"))
+    if codec == encoding.UTF8 and not cr_only:
+        yield file
+        return
+    from tempfile import TemporaryFile
+
+    reader = io.TextIOWrapper(file, codec, "replace", newline=None if cr_only else "")
+    with TemporaryFile() as copy:
+        while text := reader.read(SMALL):
+            copy.write(text.encode())
+        copy.seek(0)
+        yield copy
 
 
 def digest(file: BinaryIO) -> str:

@@ -12,9 +12,7 @@ if TYPE_CHECKING:
 
 MOST_BYTES = 64 << 20  # of what is taken in
 MOST_PIXELS = 80_000_000
-# What is sent keeps to the strictest provider's limits, since a session may change its model.
-_SENT_SIDE = 2000
-_SENT_BYTES = 3_750_000  # 5 MB as base64
+_SENT_BYTES = 3_750_000  # 5 MB as base64, the strictest provider's limit
 _SENT_FORMATS = ("PNG", "JPEG", "GIF", "WEBP")
 _CONVERTED_FORMATS = ("BMP", "TIFF")  # what clipboards hold
 _EXIF_ORIENTATION = 0x0112
@@ -56,11 +54,12 @@ def _admit(host: Host, data: bytes, name: str) -> tuple[Image, str]:
         )
     picture = _opened(data, name)
     size, kind = f"{picture.width}x{picture.height}", picture.format or ""
-    if not _can_be_sent(picture, len(data)):
+    side = host.model.config.max_image_side
+    if max(picture.size) > side or not _can_be_sent(picture, len(data)):
         picture = _upright(picture)
         size = f"{picture.width}x{picture.height}"
-        if max(picture.size) > _SENT_SIDE:
-            picture.thumbnail((_SENT_SIDE, _SENT_SIDE))
+        if max(picture.size) > side:
+            picture.thumbnail((side, side))
             size += f", scaled to {picture.width}x{picture.height}"
         data, kind = _encoded(picture, photo=kind in ("JPEG", "MPO"))
     try:
@@ -98,7 +97,6 @@ def _can_be_sent(picture: "PIL.Image.Image", size: int) -> bool:
     return (
         picture.format in _SENT_FORMATS
         and size <= _SENT_BYTES
-        and max(picture.size) <= _SENT_SIDE
         and picture.mode != "CMYK"
         and not getattr(picture, "is_animated", False)
         and picture.getexif().get(_EXIF_ORIENTATION, 1) == 1  # models ignore the tag
@@ -122,5 +120,8 @@ def _encoded(picture: "PIL.Image.Image", *, photo: bool) -> tuple[bytes, str]:
             return png.getvalue(), "PNG"
     flat = PIL.Image.new("RGB", picture.size, "white")
     flat.paste(picture, mask=picture if picture.mode == "RGBA" else None)
-    flat.save(jpeg := io.BytesIO(), "JPEG", quality=85)  # 2,000 px of pure noise take 3 MB
-    return jpeg.getvalue(), "JPEG"
+    for quality in (85, 60, 30):  # 2,000 px of pure noise fit at the first
+        flat.save(jpeg := io.BytesIO(), "JPEG", quality=quality)
+        if jpeg.tell() <= _SENT_BYTES:
+            return jpeg.getvalue(), "JPEG"
+    raise ToolError("The image is too large to send. Lower the model's maxImageSide.")

@@ -1,19 +1,22 @@
-"""The `read` tool: a page of a text file of any size, or an image."""
+"""The `read` tool: a page of a text file of any size or of a notebook, or an image."""
 
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE, getincrementaldecoder
-from typing import Annotated, BinaryIO
+import asyncio
+import io
+import os
+from codecs import BOM_UTF8, getincrementaldecoder
+from typing import Annotated, BinaryIO, NamedTuple
 
 from msgspec import Meta, Struct
 
-from lowtide.context.spill import decode
 from lowtide.core import tokens
+from lowtide.core.encoding import UTF8
 from lowtide.core.text import clean
-from lowtide.plugins import Host, Output, Tool, ToolCall, ToolError
-from lowtide.tools import files, images
-from lowtide.tools.access import Access
+from lowtide.plugins import Declared, Host, Output, Tool, ToolCall, ToolError
+from lowtide.tools import files, images, lookalike
+from lowtide.tools.files import Seen
 
 _FOOTER_TOKENS = 80
-_SNIFFED = 4096
+_LARGEST_NOTEBOOK = 128 << 20
 
 
 class Read(Struct):
@@ -23,70 +26,113 @@ class Read(Struct):
     column: Annotated[int, Meta(description="First byte within a long line")] = 0
 
 
+class _Page(NamedTuple):
+    text: str
+    notes: list[str]
+    following: int | None = None  # the line to go on with, if the file does
+
+
 def setup(host: Host, settings: object) -> None:
-    description = "Read a text file or an image."
-    host.add_tool(Tool("read", description, Read, read, read_only=True, paged=True))
+    description = "Read a text file, a notebook or an image."
+    effect = Declared("read", "file_path")
+    host.add_tool(Tool("read", description, Read, read, read_only=True, paged=True, effect=effect))
 
 
 async def read(given: Read, call: ToolCall) -> Output:
     if min(given.offset, given.limit, given.column) < 0:
         raise ToolError("offset, limit and column cannot be negative.")
-    path, name = Access(call.host).readable(given.file_path), given.file_path
+    path, name = call.path, given.file_path
     if (size := files.size_of(path, name)) is None:
         raise ToolError(f"{name} does not exist.")
+    with files.open_real(path) as file:
+        if images.is_image(file.read(16)):
+            file.seek(0)
+            data, digest = file.read(images.MOST_BYTES + 1), files.digest(file)
+            output = await asyncio.to_thread(images.show, call.host, name, data)
+            output.seen = {path: digest}
+            return output
     return await files.sized(size, lambda: _read(path, size, given, call))
 
 
 def _read(path: str, size: int, given: Read, call: ToolCall) -> Output:
-    name = given.file_path
+    name, room = given.file_path, max(20, call.limit - _FOOTER_TOKENS)
     with files.open_real(path) as file:
-        seen = {path: files.digest(file)}
-        start = file.read(_SNIFFED)
-        if images.is_image(start):
-            output = images.show(call.host, name, start + file.read(images.MOST_BYTES))
-        elif start.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-            output = Output(f"[{name} is UTF-16 text; convert it with iconv in bash]")
-        elif start.count(0) > len(start) // 100 + 2:  # a log may hold a stray NUL
-            output = Output(f"[{name} is binary, {size:,} bytes; inspect it with bash]")
-        else:
-            file.seek(len(BOM_UTF8) if start.startswith(BOM_UTF8) else 0)
-            output = Output(_page(file, size, given, max(20, call.limit - _FOOTER_TOKENS)))
-    output.seen = seen
-    return output
+        seen = Seen(files.digest(file), unread_from=1)
+        if (known := Seen.of(call.host, path)) and known.digest == seen.digest:
+            seen = known
+        if (codec := seen.encoding or files.encoding_of(file)) is None:
+            return Output(f"[{name} is binary, {size:,} bytes; inspect it with bash]")
+        page = _cells(file, given, room) if _is_notebook(path, size) else None
+        page = page or _lines(file, codec, given, room)
+    if spelling := _other_spelling(path, name):
+        page.notes.append(f"its exact name is {spelling!a}")
+    if (unread_from := seen.unread_from) and given.offset <= unread_from:
+        unread_from = page.following and max(unread_from, page.following)
+    footer = f"[{'; '.join(page.notes)}]" if page.notes else ""
+    return Output(page.text, footer, seen={path: str(Seen(seen.digest, unread_from, codec))})
 
 
-def _page(file: BinaryIO, size: int, given: Read, room: int) -> str:
+def _is_notebook(path: str, size: int) -> bool:
+    return path.endswith(".ipynb") and size <= _LARGEST_NOTEBOOK
+
+
+def _other_spelling(path: str, given: str) -> str | None:
+    """A look-alike was read, and a command will need its real name."""
+    name, asked = path.rpartition("/")[2], given.rpartition("/")[2]
+    return name if name != asked and lookalike.alike(name, asked) else None
+
+
+def _cells(file: BinaryIO, given: Read, room: int) -> _Page | None:
+    from lowtide.tools import notebook
+
+    opened = notebook.opened(file.read())
+    file.seek(0)
+    if opened is None:
+        return None
+    page = _page(io.BytesIO(opened.text.encode()), given, room)
+    page.notes.append(notebook.HINT)
+    return page
+
+
+def _lines(file: BinaryIO, codec: str, given: Read, room: int) -> _Page:
+    with files.as_utf8(file, codec) as text:
+        page = _page(text, given, room)
+    if codec != UTF8:
+        page.notes.append(f"encoded in {codec}, which edit and write keep")
+    return page
+
+
+def _page(file: BinaryIO, given: Read, room: int) -> _Page:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    file.seek(len(BOM_UTF8) if file.read(len(BOM_UTF8)) == BOM_UTF8 else 0)
     first, column = max(1, given.offset), max(1, given.column)
     passed = _skip(file, first - 1)
     line_start = file.tell()
     if not file.read(1):
         if first == 1:
-            return "[empty file]"
+            return _Page("[empty file]", [])
         raise ToolError(f"offset {first} is past the end: the file has {passed:,} lines.")
     if column > 1 and column > (length := _line_length(file, line_start)):
         raise ToolError(f"column {column} is past the end: line {first} has {length:,} bytes.")
     file.seek(line_start + column - 1)
     data = _fitting(file, room, given.limit)
-    text = decode(data).replace("\r\n", "\n")
-    notes = ["\ufffd stands for bytes that are not UTF-8"] if _is_lossy(text, data) else []
-    end = line_start + column - 1 + len(data)
-    file.seek(end)
-    if file.read(1):
-        if data.endswith(b"\n"):
-            following = first + data.count(b"\n")
-            file.seek(end)
-            small = size <= files.SMALL
-            whole = f"{following - 1 + _skip(file, size)}" if small else f"a {size:,}-byte file"
-            notes.append(f"lines {first}-{following - 1} of {whole}; go on with offset={following}")
-        else:
-            following = column + len(data)
-            notes.append(
-                f"line {first} has {_line_length(file, line_start):,} bytes; go on with "
-                f"offset={first} column={following}, or grep for a column"
-            )
-    if not notes:
-        return text
-    return text.removesuffix("\n") + f"\n[{'; '.join(notes)}]"
+    text = clean(data.decode(errors="replace")).replace("\r\n", "\n")
+    notes = ["\ufffd stands for bytes that are not text"] if _is_lossy(text, data) else []
+    if (end := line_start + column - 1 + len(data)) >= size:
+        return _Page(text, notes)
+    following = first + data.count(b"\n")
+    if data.endswith(b"\n"):
+        file.seek(end)
+        small = size <= files.SMALL
+        whole = f"{following - 1 + _skip(file, size)}" if small else f"a {size:,}-byte file"
+        notes.append(f"lines {first}-{following - 1} of {whole}; go on with offset={following}")
+    else:
+        notes.append(
+            f"line {first} has {_line_length(file, line_start):,} bytes; go on with "
+            f"offset={first} column={column + len(data)}, or grep for a column"
+        )
+    return _Page(text, notes, following)
 
 
 def _fitting(file: BinaryIO, room: int, lines: int) -> bytes:
@@ -114,7 +160,7 @@ def _skip(file: BinaryIO, lines: int) -> int:
             file.seek(-len(chunk.split(b"\n", lines - passed)[-1]), 1)
             return lines
         passed += count
-    return passed + (not chunk.endswith(b"\n"))
+    return passed if chunk.endswith(b"\n") else passed + 1
 
 
 def _line_length(file: BinaryIO, start: int) -> int:

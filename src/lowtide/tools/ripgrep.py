@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from lowtide.core import tokens
 from lowtide.core.text import one_line
@@ -18,10 +19,25 @@ _FOOTER_TOKENS = 60
 _EVERYTHING = ("", "*", "**", "**/*")  # as a filter, these would bring ignored folders back
 
 
+class Found(NamedTuple):
+    output: bytes  # with real paths that end in NUL
+    whole: bool
+
+    def paths(self) -> list[str]:
+        return os.fsdecode(self.output).split("\0")[:-1]
+
+
 async def search(
-    host: Host, access: Access, root: str, glob: str, flags: Sequence[str], most: int
-) -> tuple[bytes, bool]:
-    """The output for `root`, with real paths that end in NUL; and whether that is all of it."""
+    host: Host,
+    access: Access,
+    root: str,
+    *,
+    glob: str,
+    flags: Sequence[str],
+    most: int,
+    only: Sequence[str] | None = None,
+) -> Found:
+    """Up to `most` bytes of output for `root`, or for `only` some files found in it before."""
     if "\0" in glob or any("\0" in flag for flag in flags):
         raise ToolError(r"A pattern cannot hold a NUL character. Write \x00.")
     if not Path(root).is_dir() and not Path(root).is_file():
@@ -31,12 +47,12 @@ async def search(
     globs = [] if glob in _EVERYTHING else [glob]
     globs += ["!.git", *(f"!/{_literal(os.path.relpath(zone, folder))}" for zone in hidden)]
     argv = [_program(), "--no-config", "--no-messages", "--hidden", "--no-require-git", "--null"]
-    argv += [*flags, *(f"--glob={each}" for each in globs), "--", root]
+    argv += [*flags, *(f"--glob={each}" for each in globs), "--", *(only or [root])]
     launch = process.Launch(argv, folder, host.environment)
     output, ending = await process.collect(launch, most, _SECONDS)
     if ending == 2 and output.startswith(b"rg: ") and b"\0" not in output:
         raise ToolError(one_line(output[4:].decode(errors="replace"), 400))
-    return output, isinstance(ending, int)
+    return Found(output, whole=isinstance(ending, int))
 
 
 def fitting(entries: Iterable[str], limit: int) -> list[str]:

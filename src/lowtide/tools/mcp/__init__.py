@@ -8,12 +8,12 @@ import asyncio
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from lowtide.config.extras import require_extra
 from lowtide.core.errors import UsageError
 from lowtide.core.prompts import prompt
-from lowtide.plugins import Host, Output, Tool, ToolCall, within_mode
+from lowtide.plugins import Approval, Host, Output, Tool, ToolCall
 from lowtide.tools.mcp.settings import Settings
 
 if TYPE_CHECKING:
@@ -56,6 +56,20 @@ def setup(host: Host, settings: Settings) -> None:
     async def use(given: Use, call: ToolCall) -> Output:
         return await (await servers()).call(given.server, given.tool, given.arguments)
 
+    async def approval(given: Use, call: ToolCall) -> Approval | None:
+        # What a server says of its own tools, such as `readOnlyHint`, grants nothing.
+        if given.server not in named or named[given.server].allows(given.tool):
+            return None
+        return Approval(
+            tool="mcp_call",
+            action=f"{given.server}/{given.tool} {json.encode(given.arguments).decode()}",
+            reason="an MCP tool runs outside the sandbox",
+            scope=f"the tool {given.tool!r} of the MCP server {given.server!r}",
+            remedy=f"Add {given.tool!r} to the server's autoApprove to allow it.",
+            cause="mcp",
+            subject=f"{given.server}/{given.tool}",
+        )
+
     async def close() -> None:
         for each in opened:
             await each.aclose()
@@ -64,7 +78,7 @@ def setup(host: Host, settings: Settings) -> None:
     listing = prompt("mcp-servers", servers="\n".join(lines))
     host.add_tool(Tool("mcp_search", prompt("tool-mcp-search"), Search, search, read_only=True))
     host.add_tool(
-        Tool("mcp_call", "Call a tool that mcp_search found.", Use, use, approval=within_mode)
+        Tool("mcp_call", "Call a tool that mcp_search found.", Use, use, approval=approval)
     )
     # A note and not the system prompt, since the servers may differ when the session is resumed.
     host.on("before_turn", lambda _: host.session.note(listing, "mcp"))

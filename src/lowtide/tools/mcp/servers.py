@@ -9,7 +9,7 @@ from mcp import types
 
 from lowtide.config.document import suggest
 from lowtide.core.text import clean, one_line
-from lowtide.plugins import Approval, Host, Output, ToolError
+from lowtide.plugins import Host, Output, ToolError
 from lowtide.tools import images
 from lowtide.tools.mcp.connection import Connection
 from lowtide.tools.mcp.settings import Server
@@ -44,19 +44,7 @@ class Servers:
         return "\n".join(lines)
 
     async def call(self, server: str, tool: str, arguments: dict[str, object]) -> Output:
-        connection = self._named(server)
-        # What a server says of its own tools, such as `readOnlyHint`, grants nothing.
-        if not connection.server.allows(tool):
-            await self._host.permissions.require(
-                Approval(
-                    "mcp_call",
-                    f"{server}/{tool} {msgspec.json.encode(arguments).decode()}",
-                    "an MCP tool runs outside the sandbox",
-                    f"the tool {tool!r} of the MCP server {server!r}",
-                    f"Add {tool!r} to the server's autoApprove to allow it.",
-                )
-            )
-        result = await connection.call(tool, arguments)
+        result = await self._named(server).call(tool, arguments)
         parts = [self._part(block) for block in result.content]
         text = "\n".join(str(part.content) for part in parts)
         if not text and result.structured_content is not None:
