@@ -46,7 +46,8 @@ with atheris.instrument_imports(include=["lowtide"], enable_loader_override=Fals
     from lowtide.insight.importers import Log
     from lowtide.insight.phrases import Phrasebook
     from lowtide.insight.replay import Recording, Replay
-    from lowtide.models import chat, faults, messages, reader, responses  # noqa: F401
+    from lowtide.models import chat, faults, messages, responses  # noqa: F401
+    from lowtide.models.stream import reply_in
     from lowtide.store import log, snapshot
 
 SCRATCH = Path(tempfile.mkdtemp(prefix="lowtide-fuzz-"))
@@ -114,12 +115,8 @@ def stream(data):
     str(faults.refusal(400, data.partition(b"\n")[0], headers)).encode()
     body = b"".join(b"data: %s\n\n" % line for line in lines) if len(lines) > 1 else data
     for dialect in DIALECTS:
-        reading = reader.Reader(talk.encoder(dialect).draft())
         with suppress(LowtideError):
-            for start in range(0, len(body), 97):
-                reading.feed(body[start : start + 97])
-            reply = logged(msgspec.json.encode(reading.reply()))
-            msgspec.json.encode(reading.draft.deltas())
+            reply = logged(msgspec.json.encode(reply_in(dialect, body)))
             reply.model = "m"
             own = talk.encoder(dialect).body(Request(talk.ENVELOPE, [talk.user("Hi"), reply], 100))
             json.loads(own)

@@ -10,10 +10,15 @@ from scripted import OVERFLOWS, Disconnect, Fail, Raw, Say, Server, Stall, Strea
 from scripted.formats import as_json, sse
 
 from lowtide.core.errors import ModelError
+from lowtide.core.events import Image, User
 from lowtide.core.live import Retrying
 from lowtide.models.faults import refusal
 
 MOST = "This model's maximum context length is"
+MANY_IMAGES = (
+    "messages.41.content.0.image.source.base64.data: At least one of the image dimensions exceed"
+    " max allowed size for many-image requests: 2000 pixels"
+)
 
 
 def failure(entry, text="Hello", **options):
@@ -92,8 +97,17 @@ def test_overflow_is_recognised_with_its_figures(text, window, prompt):
         (500, "upstream: context_length_exceeded", "overflow"),
         (500, "context deadline exceeded", "server"),
         (529, "Overloaded", "server"),
-        (400, "Invalid max_tokens value, the valid range of max_tokens is [1, 9]", "bad_request"),
-        (400, "Invalid 'tools[0].function.name': string too long", "bad_request"),
+        (400, "Invalid max_tokens value, the valid range of max_tokens is [1, 9]", "invalid"),
+        (400, "Invalid 'tools[0].function.name': string too long", "invalid"),
+        (400, "messages.5.content.1: `tool_use` ids must be unique", "invalid"),
+        (400, "Duplicate value for 'tool_call_id' of call_0 in message[7]", "invalid"),
+        (400, MANY_IMAGES, "invalid"),
+        (400, "Unsupported parameter: 'top_k'", "invalid"),
+        (400, "Input data may contain inappropriate content.", "invalid"),
+        (400, "输入包含敏感内容", "invalid"),
+        (404, "", "invalid"),
+        (400, "", "bad_request"),
+        (400, "invalid_request_error: upstream refused the request", "bad_request"),
     ],
 )
 def test_other_errors_are_told_apart(status, text, fault):
@@ -112,6 +126,15 @@ def test_overflow_is_not_retried(server, dialect, wording):
 def test_body_over_the_cap_is_too_large(server):
     server.max_body = 1000
     assert failure(server.model(), "x" * 2000).fault == "too_large"
+
+
+def test_refusal_of_many_images_asks_for_fewer_only_if_there_are_some(server, tmp_path):
+    server.fallback = Fail(400, MANY_IMAGES)
+    assert failure(server.model()).fault == "invalid"
+    shown = User("Look", 0, images=[Image(str(tmp_path / "a.png"), "image/png", 4, 1)])
+    with Talk(server.model(), [shown]) as talk, pytest.raises(ModelError) as caught:
+        talk.step()
+    assert caught.value.fault == "too_large"
 
 
 def test_answer_whose_usage_exceeds_the_window_is_kept(server, dialect):
@@ -148,7 +171,7 @@ def test_passing_faults_are_retried_a_bounded_number_of_times(server, dialect, s
         (Fail(429, "", {"Retry-After": "7200"}), "rate_limit"),
         (StreamError("prompt is too long", "invalid_request_error"), "overflow"),
         (Raw(b'{"error": {"message": "daily limit reached"}}'), "quota"),
-        (Raw(b"<!doctype html>", "text/html"), "bad_request"),
+        (Raw(b"<!doctype html>", "text/html"), "invalid"),
     ],
 )
 def test_lasting_faults_are_not_retried(server, dialect, step, fault):
@@ -257,7 +280,7 @@ def test_servers_own_verdict_on_retrying_is_obeyed(server, status, verdict, sent
 
 @pytest.mark.parametrize(
     ("code", "fault"),
-    [("image_too_large", "too_large"), ("unsupported_image_media_type", "bad_request")],
+    [("image_too_large", "too_large"), ("unsupported_image_media_type", "invalid")],
 )
 def test_image_refused_inside_a_stream_is_not_sent_again(server, code, fault):
     server.script(StreamError("No", code))

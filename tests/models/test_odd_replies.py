@@ -8,7 +8,6 @@ from scripted.formats import sse
 from lowtide.core.events import Reply
 from lowtide.core.live import Retrying
 from lowtide.core.prices import Usage
-from lowtide.models.wire import EventSplitter
 
 LISTING = Say(calls=[call("bash", command="ls")])
 
@@ -60,13 +59,6 @@ def test_interruption_does_not_invent_a_reasoning_field():
     sent = body(encoder("openai-compatible"), [user("A"), stopped], terse=True)
     assert sent["messages"][-1] == {"role": "assistant", "content": "So"}
     assert "reasoning_effort" not in sent
-
-
-@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
-def test_events_split_on_any_line_ending_at_any_byte(end):
-    splitter, stream = EventSplitter(), b"data: a\ndata: b\n\ndata: c\n\n".replace(b"\n", end)
-    events = [data for byte in stream for _, data in splitter.feed(bytes([byte]))]
-    assert events == [b"a\nb", b"c"]
 
 
 def test_login_in_the_url_is_sent_as_basic_auth(server):

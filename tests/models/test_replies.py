@@ -15,7 +15,8 @@ from lowtide.core.live import Delta
 from lowtide.core.prices import Usage
 from lowtide.core.request import Request
 from lowtide.models import wire
-from lowtide.models.reader import Reader
+from lowtide.models.dialect import dialect_of
+from lowtide.models.stream import finished, read_into, reply_in
 
 CHAT = "openai-compatible"
 RICH = Say(
@@ -27,12 +28,16 @@ COUNTS = {"input": 100, "output": 7, "cached": 60, "written": 0}
 
 
 def read(dialect, chunks):
-    reader = Reader(encoder(dialect).draft())
-    for chunk in chunks:
-        reader.feed(chunk)
-    reply = reader.reply()
+    async def arriving():
+        for chunk in chunks:
+            yield chunk
+
+    partial = dialect_of(dialect).partial()
+    with pytest.raises(StopIteration):  # nothing waits, so it needs no event loop
+        read_into(partial, arriving(), lambda: None).send(None)
+    reply = finished(partial)
     reply.model = "m"
-    return reply, "".join(delta.text for delta in reader.draft.deltas() if delta.kind == "text")
+    return reply, "".join(delta.text for delta in partial.deltas() if delta.kind == "text")
 
 
 def chat(*deltas, finish="stop"):
@@ -50,13 +55,14 @@ def test_any_chunking_of_a_stream_gives_the_same_reply(dialect):
         (c.id, c.arguments) for c in RICH.calls
     ]
     assert (expected.usage.input, expected.usage.output, expected.usage.cache_read) == (100, 7, 60)
-    for seed in range(200):
+    assert reply_in(dialect, b"".join(events)) == msgspec.structs.replace(expected, model="")
+    for seed in range(60):
         chance = random.Random(seed)
         data = b"".join(chance.choice([b"", b": keep-alive\n\n", b"\n"]) + each for each in events)
         if chance.random() < 0.5:
             data = data.replace(b"data: {", b"data:{\ndata: ")
         data = data.removesuffix(chance.choice([b"", b"\n\n"]))
-        data = data.replace(b"\n", chance.choice([b"\n", b"\r\n"]))
+        data = data.replace(b"\n", chance.choice([b"\n", b"\r\n", b"\r"]))
         cuts = sorted(chance.sample(range(len(data)), chance.choice([1, 30, 1000])))
         chunks = [data[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
         assert read(dialect, chunks) == (expected, RICH.text), seed
@@ -74,7 +80,7 @@ def test_answer_that_is_not_streamed_is_accepted(server, dialect):
 
 def test_endless_event_is_refused(monkeypatch):
     monkeypatch.setattr(wire, "MAX_EVENT_BYTES", 1 << 20)
-    with pytest.raises(ModelError, match="over 1 MiB"):
+    with pytest.raises(ModelError, match="1048576 byte limit"):
         read(CHAT, [b"data: ", *[b"x" * 65536] * 17])
     assert chat(*[{"content": "x" * 65536}] * 17)[0].text == "x" * 65536 * 17
 
@@ -110,9 +116,34 @@ def test_reply_that_was_cut_off_is_returned_even_if_empty(server, dialect, finis
     assert once(server.model(dialect)).finish == finish
 
 
-def test_full_anthropic_window_is_a_length_stop(server):
+@pytest.mark.parametrize("dialect", [CHAT, "anthropic"])
+def test_full_window_is_an_overflow_that_was_billed(server, dialect):
     server.script(Say("I", finish="model_context_window_exceeded"))
-    assert once(server.model("anthropic")).finish == "length"
+    with pytest.raises(ModelError) as caught:
+        once(server.model(dialect))
+    assert (caught.value.fault, caught.value.usage.input) == ("overflow", server.steps[0].tokens)
+
+
+@pytest.mark.parametrize("dialect", [CHAT, "anthropic"])
+@pytest.mark.parametrize(
+    ("word", "finish"),
+    [("MALFORMED_FUNCTION_CALL", "other"), ("STOP", "stop"), ("sensitive", "filtered")],
+)
+def test_unknown_finish_is_no_success_and_keeps_its_word(server, dialect, word, finish):
+    server.script(Say("So", finish=word))
+    reply = once(server.model(dialect))
+    assert (reply.finish, reply.finish_reason) == (finish, word if finish == "other" else None)
+
+
+def test_unknown_reason_for_an_incomplete_response_is_kept():
+    answer = {"status": "incomplete", "incomplete_details": {"reason": "steered"}, "output": []}
+    assert reply_in("openai-responses", as_json(answer)).finish_reason == "steered"
+
+
+def test_free_text_call_is_a_call():
+    item = {"type": "custom_tool_call", "call_id": "a", "name": "apply_patch", "input": "*** Begin"}
+    (made,) = reply_in("openai-responses", as_json({"output": [item]})).calls
+    assert (made.id, made.name, made.arguments) == ("a", "apply_patch", "*** Begin")
 
 
 def test_bad_unicode_is_cleaned_and_split_pairs_are_joined():

@@ -9,7 +9,7 @@ from models.talk import ENVELOPE, NO_TOOLS, Talk, body, checkpoint, encoder, onc
 from scripted import Say, ToolCall, call
 
 from lowtide.core.errors import UsageError
-from lowtide.core.events import Call, Image, Item, Note, Reply
+from lowtide.core.events import Call, Image, Item, Note, Reply, User
 from lowtide.core.request import Request
 from lowtide.models import PROVIDERS
 
@@ -141,6 +141,17 @@ def test_images_follow_the_whole_batch_and_results_follow_call_order(server, dia
         assert "gone.png" in seen.text
 
 
+def test_users_images_are_sent_or_named(server, dialect, tmp_path):
+    (tmp_path / "a.png").write_bytes(b"\x89PNG")
+    asked = User("What is this?", 0, images=[Image(str(tmp_path / "a.png"), "image/png", 4, 1)])
+    for sees in (True, False):
+        with Talk(server.model(dialect, images=sees), [asked]) as talk:
+            talk.step()
+        seen = server.steps[-1]
+        assert (any(m.images for m in seen.messages), "a.png" in seen.text) == (sees, not sees)
+    assert not server.violations
+
+
 def test_bad_unicode_in_history_is_still_sent(server, dialect):
     reply = Reply("\ud83d", calls=[Call("a", "bash", '{"command": "\\ud83d"}')])
     with Talk(server.model(dialect), [user("a\0\udc80"), reply, result("a", "\udfff")]) as talk:
@@ -164,7 +175,10 @@ def test_each_host_gets_its_own_fields():
     openai = sent("gpt", "https://api.openai.com/v1")
     assert (openai["max_completion_tokens"], openai["prompt_cache_key"]) == (1000, "s1")
     routed = sent("anthropic/claude", "https://openrouter.ai/api/v1")
-    assert (routed["session_id"], routed["cache_control"]) == ("s1", {"type": "ephemeral"})
+    assert (routed["session_id"], "cache_control" in routed["messages"][-1]["content"][0]) == (
+        "s1",
+        True,
+    )
     assert "skip_thought_signature_validator" in json.dumps(sent("gemini-3", "http://127.0.0.1"))
     terse = sent("deepseek-flash", "https://api.deepseek.com", terse=True)
     assert terse["thinking"] == {"type": "disabled"}

@@ -9,12 +9,13 @@
 Answers
     `script(*steps)` queues answers to step requests, and `fallback` answers once they run out.
     `summary` answers requests with the compaction header; of a list, the last step repeats.
+    `renewal` answers those with the keep-warm header.
     A step is a str, a `Say`, a fault (`Fail`, `Disconnect`, `StreamError`, `Stall`), a wrapper
     (`Drip`, `Hold`), `Raw` bytes, or a function from the `Seen` request to any of these.
     If such a function raises, so does the end of the `with` block.
 
 Records
-    `requests` has every model request as a `Seen`; `steps` and `summaries` divide them.
+    `requests` has every model request as a `Seen`; `steps`, `summaries` and `renewals` divide them.
     `violations` says what was wrong with each invalid one. `overflows` has those refused for
     size, which are not violations. A refused request uses up no step.
 
@@ -26,7 +27,8 @@ Rules, each enforced with a real provider's 400
 Tokens and cache
     Four ASCII characters make a token, and any other character is one. The cache hits only on
     a stored prefix, and is keyed on model, effort and tools. A prefix is stored at the end of
-    each prompt; on Anthropic only at breakpoints, which look back 20 blocks.
+    each prompt; on Anthropic, and for a model named Claude, only at breakpoints, which look back
+    20 blocks. With `cache_ttl` an entry expires, and a request that reads it renews it.
 
 `Server` lists its options. Each is also an attribute that may change while it runs.
 """

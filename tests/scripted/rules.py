@@ -50,10 +50,13 @@ def violations(seen, reasoned, thinking):
     """`reasoned` has (model, call id) for each call that this server made after reasoning."""
     if not any(message.role != "system" for message in seen.messages):
         yield "messages: at least one message is required"
-    if seen.max_tokens is not None and seen.max_tokens < 1:
+    may_be_zero = seen.provider == MESSAGES and not seen.body.get("stream")
+    if seen.max_tokens is not None and seen.max_tokens < (0 if may_be_zero else 1):
         yield "Invalid max_tokens value, the valid range of max_tokens is [1, 393216]"
     if seen.body.get("tools") == []:
         yield "Invalid 'tools': empty array. Expected an array with minimum length 1."
+    if sum(message.marked for message in seen.messages) > 4:
+        yield "A maximum of 4 blocks with cache_control may be provided."
     yield from _pairing(seen)
     for message in seen.messages:
         if message.role != "assistant":
@@ -96,8 +99,11 @@ def _pairing(seen):
 def _anthropic(seen):
     if seen.max_tokens is None:
         yield "max_tokens: Field required"
-    if sum(message.marked for message in seen.messages) > 4:
-        yield "A maximum of 4 blocks with cache_control may be provided."
+    for message in seen.body["messages"]:
+        results = [block for block in message["content"] if isinstance(block, dict)]
+        parts = [part for block in results for part in block.get("content") or ()]
+        if any(isinstance(part, dict) and "cache_control" in part for part in parts):
+            yield "cache_control may not be specified within `tool_result.content`."
     ids = [made.id for message in seen.messages for made in message.calls]
     if len(set(ids)) < len(ids):
         yield "`tool_use` ids must be unique"
@@ -139,13 +145,13 @@ def _content(message):
 
 class Cache:
     def __init__(self):
-        self._stored = set()
+        self._stored = {}  # when each entry was last used
 
     def clear(self):
         """Forget everything, as a provider does when a session has been idle."""
         self._stored.clear()
 
-    def serve(self, seen):
+    def serve(self, seen, now, ttl=None):
         """Set `seen.cached` and `seen.written`, and store what this request stores."""
         key = hash((seen.provider, seen.model, seen.effort, seen.schemas))
         tokens, blocks = count(seen.schemas), 0
@@ -155,12 +161,16 @@ class Cache:
             tokens += message.tokens
             blocks += max(1, len(message.texts))
             points.append((key, tokens, blocks, message.marked))
-        explicit = seen.provider == MESSAGES
+        explicit = seen.provider == MESSAGES or "claude" in seen.model
         ends = [point for point in points if point[3]] if explicit else points[-1:]
+        used = [end[0] for end in ends]
+        if ttl is not None:
+            self._stored = {key: last for key, last in self._stored.items() if now - last <= ttl}
         for key, tokens, blocks, _ in points:
             in_reach = not explicit or any(0 <= end[2] - blocks <= _LOOKBACK for end in ends)
             if in_reach and key in self._stored:
                 seen.cached = tokens
+                used.append(key)
         if explicit and ends:
             seen.written = ends[-1][1] - seen.cached
-        self._stored.update(end[0] for end in ends)
+        self._stored.update(dict.fromkeys(used, now))

@@ -64,6 +64,10 @@ class Seen:
         return self.headers.get("x-request-purpose") == "compaction"
 
     @property
+    def renewal(self):
+        return self.headers.get("x-request-purpose") == "keep-warm"
+
+    @property
     def text(self):
         return "\n".join(text for message in self.messages for text in message.texts)
 
@@ -106,6 +110,9 @@ def _chat(body):
             calls=calls,
             call_id=each.get("tool_call_id"),
             reasoning=each.get("reasoning_content", each.get("reasoning")),
+            marked=any(
+                "cache_control" in part for part in (each, *_blocks(each.get("content") or ""))
+            ),
         )
 
 

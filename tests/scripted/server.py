@@ -1,6 +1,7 @@
 """The server's script, its records and its life."""
 
 import socket
+import time
 from collections import deque
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ from threading import Event, Lock, Thread
 from scripted.handler import Handler
 from scripted.rules import Cache, overflow_text, violations
 from scripted.seen import CHAT, Message
-from scripted.steps import Fail
+from scripted.steps import Fail, Say
 
 KEY = "sk-scripted-0123456789"
 SUMMARY = """\
@@ -47,6 +48,8 @@ class Server:
     thinking  want `reasoning_content` on every assistant message, as DeepSeek does
     advertise the window that `/models` tells: True for the real one, a number, or False
     keep      False drops each request's `body` and `messages` once it is answered
+    cache_ttl seconds after the start of its last use at which a cache entry goes; None for never
+    clock     tells the time for that, in seconds
 
     `pages` maps further GET paths to JSON. `cache.clear()` makes the cache cold.
     """
@@ -65,7 +68,12 @@ class Server:
         keep=True,
         fallback="Done.",
         summary=SUMMARY,
+        renewal=None,
+        cache_ttl=None,
+        clock=time.time,
     ):
+        self.renewal = renewal or Say(finish="length")
+        self.cache_ttl, self.clock = cache_ttl, clock
         self.window, self.overflow, self.truncate = window, overflow, truncate
         self.max_body, self.usage, self.key, self.thinking = max_body, usage, key, thinking
         self.advertise, self.keep, self.fallback, self.summary = advertise, keep, fallback, summary
@@ -120,11 +128,15 @@ class Server:
 
     @property
     def steps(self):
-        return [seen for seen in self.requests if not seen.compaction]
+        return [seen for seen in self.requests if not (seen.compaction or seen.renewal)]
 
     @property
     def summaries(self):
         return [seen for seen in self.requests if seen.compaction]
+
+    @property
+    def renewals(self):
+        return [seen for seen in self.requests if seen.renewal]
 
     def page(self, path):
         if path in self.pages or not (path.endswith("/models") and self.advertise):
@@ -143,7 +155,9 @@ class Server:
             self.requests.append(seen)
             if refusal := self._refusal(seen, wrong):
                 return refusal
-            self.cache.serve(seen)
+            self.cache.serve(seen, self.clock(), self.cache_ttl)
+            if seen.renewal:
+                return self.renewal
             if not seen.compaction:
                 return self._script.popleft() if self._script else self.fallback
             if not isinstance(self.summary, list):

@@ -10,7 +10,7 @@ from lowtide.agent.options import Options
 from lowtide.cli.main import COMMANDS
 from lowtide.cli.options import agent_options
 from lowtide.cli.running import until_signalled
-from lowtide.config.catalog import DEFAULT_MODELS, KNOWN
+from lowtide.config.presets import KEY_VARIABLES
 from lowtide.config.settings import settings_file
 from lowtide.core.errors import UsageError
 
@@ -49,8 +49,7 @@ def command(prompt: str | None, **given: Any) -> None:
         settings = options.settings()
         if options.model or settings.usable():
             raise
-        variables = dict.fromkeys(KNOWN[model].key_variable for model in DEFAULT_MODELS)
-        exports = "\n".join(f"     export {variable}=..." for variable in variables)
+        exports = "\n".join(f"     export {variable}=..." for variable in KEY_VARIABLES)
         file = settings_file(settings.home)
         raise UsageError(_NO_KEY.format(exports=exports, file=file)) from None
 

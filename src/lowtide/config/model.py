@@ -1,9 +1,10 @@
 """The settings of one model."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
+from lowtide.config.traits import Traits, traits_of
 from lowtide.core.prices import Prices
 from lowtide.core.section import Section
 
@@ -24,13 +25,16 @@ class ModelConfig(Section, omit_defaults=True):
         Annotated[int, Meta(gt=0)] | None, Meta(description="The longest reply.")
     ] = None
     reasoning_effort: Annotated[
-        str | None, Meta(description="Passed to the provider. `none` turns thinking off.")
+        str | None, Meta(description="Passed to the provider. `none` is the least that it allows.")
     ] = None
     headers: Annotated[dict[str, str], Meta(description="Extra HTTP headers.")] = {}
     extra_body: Annotated[dict[str, Any], Meta(description="Extra fields of each request.")] = {}
     prices: Annotated[Prices | None, Meta(description="USD per million tokens.")] = None
     cache_ttl_seconds: Annotated[
         Annotated[float, Meta(gt=0)] | None, Meta(description="How long an idle cache lasts.")
+    ] = None
+    cache_marks: Annotated[
+        bool | None, Meta(description="Whether to send `cache_control`. Default: by the name.")
     ] = None
     images: Annotated[bool | None, Meta(description="Whether the model takes images.")] = None
     # Claude's limit once a request has over 20 images. Any session may be switched to Claude.
@@ -41,8 +45,9 @@ class ModelConfig(Section, omit_defaults=True):
         float, Meta(gt=0, description="Give up on a reply that is silent for this long.")
     ] = 300
     max_retries: Annotated[
-        int, Meta(ge=0, description="Retries after a rate limit, server or network fault.")
-    ] = 5
+        Annotated[int, Meta(ge=0)] | None,
+        Meta(description="Retries after a passing fault. Default: 5, or 8 for a rate limit."),
+    ] = None
 
 
 class Model(Struct, frozen=True):
@@ -54,6 +59,18 @@ class Model(Struct, frozen=True):
     base_url: str
     config: ModelConfig
     key_source: str = "apiKey"  # where the user would mend the key: a variable or a file
+    priced_by: Literal["settings", "catalog", "server", "library"] | None = None
+
+    @property
+    def keyless(self) -> bool:
+        return not ((self.config.api_key or "").strip() or self.config.headers)
+
+    @property
+    def traits(self) -> Traits:
+        traits = traits_of(self.name, self.base_url, self.provider)
+        if self.config.cache_marks is None:
+            return traits
+        return structs.replace(traits, cache_marks=self.config.cache_marks)
 
 
 def default_output(window: int) -> int:

@@ -1,15 +1,15 @@
 """From a model as a file lists it, or just its name, to a model that can be called."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Struct, structs
 
 from lowtide.config import document
-from lowtide.config.catalog import DEFAULT_MODELS, HOUR, PROVIDER_DEFAULTS, hour_long, known
+from lowtide.config.catalog import HOUR, KNOWN, hour_long, known
 from lowtide.config.model import Model, ModelConfig
-from lowtide.config.presets import KEY_VARIABLES
+from lowtide.config.presets import APIS, PRESETS, USUAL_HOSTS, Preset, preset_at, presets_for
 from lowtide.core.errors import UsageError
 
 
@@ -18,71 +18,133 @@ class Listed(Struct):
 
     model: Model
     where: str
-    written: dict[str, Any]
+    written: dict[str, Any]  # its `config` as the file has it, variables unread
     problem: str | None = None
 
 
 def resolve(entry: document.ModelEntry, where: str, environment: Mapping[str, str]) -> Listed:
     written, unset = entry.config or {}, list[str]()
     stated = document.convert(document.expand(written, environment, unset), ModelConfig, where)
-    name = stated.model or entry.id
-    facts = known(name)
-    provider = entry.provider or (facts.provider if facts else "openai-compatible")
-    url, variable = PROVIDER_DEFAULTS.get(provider, ("", ""))
-    config = stated
-    if facts:
-        if (facts.provider == "anthropic") == (provider == "anthropic"):
-            url, variable = facts.config.base_url or url, facts.key_variable
-        blank = ModelConfig()
-        unstated = [f for f in blank.__struct_fields__ if getattr(stated, f) == getattr(blank, f)]
-        config = structs.replace(stated, **{f: getattr(facts.config, f) for f in unstated})
-        if stated.context_window and not stated.max_output_tokens:
-            config = structs.replace(config, max_output_tokens=None)
-        an_hour = facts.provider == "anthropic" and (stated.cache_ttl_seconds or 0) >= HOUR
-        if an_hour and config.prices and not stated.prices:
-            config = structs.replace(config, prices=hour_long(config.prices))
-    elif provider == "openai-compatible" and "deepseek" not in name:
-        url = ""  # a replay can still price it
-    base_url = (stated.base_url or url).rstrip("/")
-    host = _host(base_url, where) if base_url else None
+    model = _addressed(entry, stated, environment)
+    preset, problem = preset_at(model.base_url), None
+    if model.base_url:
+        _check_url(model.base_url, where)
+    elif model.provider in APIS:
+        problem = f"{where}: `{model.name}` is not a known model. Give it a baseURL."
+    key = stated.api_key
     source = next(iter(document.variables_in(written.get("apiKey"))), f"apiKey in {where}")
-    problem = None
-    if not base_url and provider in PROVIDER_DEFAULTS:
-        problem = f"{where}: `{name}` is not a known model. Give it a baseURL."
-    # A provider's own key goes to that provider alone, never to a gateway that lists none.
-    if "apiKey" not in written and host and host == urlsplit(url).hostname:
-        source, config = variable, structs.replace(config, api_key=environment.get(variable))
-        if not config.api_key:
-            problem = f"No key for {entry.id}. Set {variable}, or give the model an apiKey."
-    if config.api_key:
-        config = structs.replace(config, api_key=config.api_key.strip())
+    # A host's own key goes to that host alone, never to a gateway that lists none.
+    if "apiKey" not in written and preset and preset.key_variable:
+        key, source = environment.get(preset.key_variable), preset.key_variable
+        if not (key or stated.headers):
+            problem = f"No key for {entry.id}. Set {source}, or give the model an apiKey."
     if unset:
         problem = f"{where}: the variable {unset[0]} is not set. Export it, or write the value."
-    return Listed(
-        Model(entry.id, provider, name, base_url, config, source), where, written, problem
+    config = structs.replace(stated, api_key=key and key.strip())
+    model = structs.replace(model, config=config, key_source=source)
+    if preset is None or not preset.local:
+        model = _with_what_we_know(model)
+    return Listed(model, where, written, problem)
+
+
+def filled(
+    model: Model, facts: ModelConfig, source: Literal["catalog", "server", "library"]
+) -> Model:
+    """`model` with each figure that it lacks taken from `facts`."""
+    config = model.config
+    if facts.prices and not config.prices:
+        an_hour = "claude" in model.name.lower() and (config.cache_ttl_seconds or 0) >= HOUR
+        config = structs.replace(
+            config, prices=hour_long(facts.prices) if an_hour else facts.prices
+        )
+        model = structs.replace(model, priced_by=source)
+    if not config.context_window:  # an output limit suits only the window that it came with
+        output = config.max_output_tokens or facts.max_output_tokens
+        config = structs.replace(
+            config, context_window=facts.context_window, max_output_tokens=output
+        )
+    config = structs.replace(
+        config,
+        cache_ttl_seconds=config.cache_ttl_seconds or facts.cache_ttl_seconds,
+        images=facts.images if config.images is None else config.images,
     )
+    return structs.replace(model, config=config)
 
 
-def unlisted(name: str, environment: Mapping[str, str]) -> Listed:
-    return resolve(document.ModelEntry(name), f"model {name}", environment)
+def unlisted(name: str, environment: Mapping[str, str]) -> Listed | None:
+    """A model that no file lists, if its name tells where it is."""
+    listed = resolve(document.ModelEntry(name), f"model {name}", environment)
+    return listed if listed.model.base_url else None
 
 
 def by_key(environment: Mapping[str, str], settings_file: str) -> Listed:
-    """The default for a user who lists no model: the first one whose key is set."""
-    candidates = [unlisted(name, environment) for name in DEFAULT_MODELS]
-    problem = (
-        f"No API key. Set one of {', '.join(KEY_VARIABLES)}, or list a model in {settings_file}. "
-        "`lowtide demo` needs neither."
-    )
-    fallback = structs.replace(candidates[0], problem=problem)
-    return next((listed for listed in candidates if not listed.problem), fallback)
+    """The default for a user who lists no model: that of the first host whose key is set."""
+    name = next(iter(keyed(environment)), "deepseek-flash")
+    listed = resolve(document.ModelEntry(name), f"model {name}", environment)
+    if listed.problem:
+        listed.problem = (
+            "No API key. Run `lowtide setup`, set a key such as DEEPSEEK_API_KEY, "
+            f"ANTHROPIC_API_KEY or OPENAI_API_KEY, or list a model in {settings_file}. "
+            "`lowtide demo` needs none."
+        )
+    return listed
 
 
-def _host(url: str, where: str) -> str:
+def keyed(environment: Mapping[str, str]) -> list[str]:
+    """The ids of the models that the keys in the environment open, each host's default first."""
+    ids, seen = [], set()
+    for preset in PRESETS.values():
+        variable = preset.key_variable
+        if preset.model and variable and environment.get(variable) and variable not in seen:
+            seen.add(variable)
+            by_name = _host_of(preset.model, environment) == (preset, preset.model)
+            ids.append(preset.model if by_name else f"{preset.id}/{preset.model}")
+            ids += [name for name, facts in KNOWN.items() if facts.preset is preset]
+    return [*dict.fromkeys(ids)]
+
+
+def _addressed(
+    entry: document.ModelEntry, stated: ModelConfig, environment: Mapping[str, str]
+) -> Model:
+    """Where the model is, what it is called there, and how to speak to it."""
+    name, provider, url = stated.model or entry.id, entry.provider, stated.base_url or ""
+    if url:
+        provider = provider or (KNOWN[name].preset.provider if name in KNOWN else None)
+    elif provider is None or provider in APIS:
+        preset, short = _host_of(name, environment)
+        # No host serves both Anthropic's API and OpenAI's at one address.
+        if preset and (provider is None or (provider == "anthropic") == (preset.id == "anthropic")):
+            name, provider, url = short, provider or preset.provider, preset.base_url
+        elif provider in USUAL_HOSTS:
+            url = USUAL_HOSTS[provider].base_url
+    priced_by: Literal["settings"] | None = "settings" if stated.prices else None
+    provider = provider or "openai-compatible"
+    return Model(entry.id, provider, name, url.rstrip("/"), stated, priced_by=priced_by)
+
+
+def _host_of(name: str, environment: Mapping[str, str]) -> tuple[Preset | None, str]:
+    """The host that a name points to, and the model's name there."""
+    host, slash, rest = name.partition("/")
+    if not slash:
+        presets = presets_for(name)
+        opened = (each for each in presets if environment.get(each.key_variable or ""))
+        return next(opened, presets[0] if presets else None), name
+    return PRESETS.get(host), rest
+
+
+def _with_what_we_know(model: Model) -> Model:
+    if facts := known(model.name):
+        model = filled(model, facts.config, "catalog")
+    traits = model.traits
+    family = ModelConfig(cache_ttl_seconds=traits.cache_ttl, images=traits.images)
+    return filled(model, family, "catalog")
+
+
+def _check_url(url: str, where: str) -> None:
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return parts.hostname
+            return
     except ValueError:
         pass
     raise UsageError(f"{where}: baseURL is not a URL. Write it like https://host/v1.")

@@ -10,11 +10,11 @@ import msgspec
 
 from lowtide.config import document, resolution
 from lowtide.config.builtin import BUILTINS, READ_ONLY_TOOLS
-from lowtide.config.catalog import KNOWN, PROVIDER_DEFAULTS, known
+from lowtide.config.catalog import KNOWN
 from lowtide.config.discovery import is_plugin
 from lowtide.config.document import Document, RowEntry
 from lowtide.config.model import Model, default_output
-from lowtide.config.presets import KEY_VARIABLES
+from lowtide.config.presets import APIS, KEY_VARIABLES
 from lowtide.config.rows import UNLOADED, NoSettings, Row, builtin_id, row_type
 from lowtide.config.secrets import is_secret, secrets_in
 from lowtide.context.budget import Budget, budget_for
@@ -93,8 +93,8 @@ class Settings:
             return default or resolution.by_key(self.environment, str(settings_file(self.home)))
         if model_id in self.listed:
             return self.listed[model_id]
-        if known(model_id):
-            return resolution.unlisted(model_id, self.environment)
+        if unlisted := resolution.unlisted(model_id, self.environment):
+            return unlisted
         advice = document.suggest(model_id, [*self.listed, *KNOWN])
         raise UsageError(f"No model has the id `{model_id}`. {advice}")
 
@@ -108,8 +108,7 @@ class Settings:
 
     def usable(self) -> list[str]:
         """The ids of the listed models, and of the known ones whose key is set."""
-        keyed = (name for name, facts in KNOWN.items() if self.environment.get(facts.key_variable))
-        return [*dict.fromkeys([*self.listed, *keyed])]
+        return [*dict.fromkeys([*self.listed, *resolution.keyed(self.environment)])]
 
     def context(self, model: Model | None = None) -> ContextSettings:
         compaction = self.section(Compaction)
@@ -231,7 +230,7 @@ class Settings:
         """What only shows once the layers are together."""
         # A plugin may bring tools and providers, which the agent checks once it is set up.
         if not (self.extended or any(key not in BUILTINS or key == "mcp" for key in self.rows)):
-            self.check_names(READ_ONLY_TOOLS, list(PROVIDER_DEFAULTS))
+            self.check_names(READ_ONLY_TOOLS, APIS)
         if (compaction := self.section(Compaction)) and compaction.summarization_model:
             try:
                 self.find(compaction.summarization_model)

@@ -4,32 +4,48 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from importlib import import_module
 from itertools import groupby
 from pathlib import Path
 from typing import Any, ClassVar
-from urllib.parse import urlsplit
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
-from lowtide.config.catalog import HOUR, known
+from lowtide.config.catalog import HOUR
 from lowtide.config.document import MALFORMED
 from lowtide.config.model import Model
+from lowtide.config.traits import Traits
 from lowtide.core.calls import arguments
-from lowtide.core.errors import ModelError
-from lowtide.core.events import Call, Checkpoint, Envelope, Item, Reply, Result
+from lowtide.core.events import Call, Checkpoint, Item, Note, Reply, Result, User
 from lowtide.core.request import Request
 from lowtide.core.text import clean
 from lowtide.models.partial import PartialReply
 from lowtide.models.wire import Json, encode
 
 BLANK = "(empty)"  # several providers refuse a message with nothing in it
+_DIALECTS = {
+    "openai-compatible": ("chat", "Chat"),
+    "anthropic": ("messages", "Messages"),
+    "openai-responses": ("responses", "Responses"),
+}
+
+
+class Form(Struct, frozen=True):
+    """How an item is written in one request."""
+
+    stale: bool = False  # a reply whose thinking no longer matches the history
+    ends: bool = False  # a cache entry is to end with it
+    repeats: bool = False  # a checkpoint: one is to end with what the next checkpoint repeats
+
+
+_PLAIN, _STALE = Form(), Form(stale=True)
 
 
 class Fragment(Struct):
     """One item as elements of a JSON array. Holding `item` keeps its `id()` from being reused."""
 
     item: Item
-    stale: bool
+    form: Form
     elements: list[bytes]
 
 
@@ -44,20 +60,11 @@ class Picture(Struct):
 
 class Dialect(ABC):
     array: ClassVar[str]  # the field that holds the conversation
-    draft: ClassVar[type[PartialReply]]
+    partial: ClassVar[type[PartialReply]]
     hides_cap: ClassVar[bool] = False  # whether only usage may show that a reply hit its cap
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.host = _host(model.base_url)
-        self.deepseek = self.host == "api.deepseek.com" or "deepseek" in model.name.lower()
-        self.openai = self.host.endswith(("api.openai.com", ".openai.azure.com"))
-        self.binds_thinking = False  # whether a signature covers all that came before it
-        self.claude = "claude" in model.name.lower()
-        self.mark = {"type": "ephemeral"}  # asks Claude to cache
-        if (model.config.cache_ttl_seconds or 0) >= HOUR:
-            self.mark["ttl"] = "1h"
-        self._void_before = 0
+    def __init__(self, model: Model, traits: Traits | None = None) -> None:
+        self.model, self.traits = model, traits or model.traits
         self._fragments: dict[int, Fragment] = {}
 
     @abstractmethod
@@ -69,83 +76,100 @@ class Dialect(ABC):
         """Every field of the body but the conversation."""
 
     @abstractmethod
-    def said(self, parts: list[str], stable: int | None) -> list[Json]:
-        """User-role text. `stable` is the last part that the next checkpoint will repeat."""
+    def said(self, parts: list[str], pictures: list[Picture], marked: set[int]) -> list[Json]:
+        """A user-role message. A cache entry is to end with each `marked` part."""
 
     @abstractmethod
     def replied(self, reply: Reply, own: bool) -> list[Json]:
         """A reply. Only if it is the model's `own` may its provider fields go back."""
 
     @abstractmethod
-    def returned(self, result: Result, text: str, pictures: list[Picture]) -> list[Json]: ...
+    def returned(
+        self, result: Result, text: str, pictures: list[Picture], marked: bool
+    ) -> list[Json]: ...
 
     @abstractmethod
-    def conversation(self, envelope: Envelope, fragments: list[Fragment]) -> list[bytes]:
+    def conversation(self, request: Request, fragments: list[Fragment]) -> list[bytes]:
         """Pieces that, joined, are the inside of the array."""
 
     def headers(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if key else {}
 
     def body(self, request: Request) -> bytes:
-        settings = _merged(self.settings(request), self.model.config.extra_body)
-        pieces = self.conversation(request.envelope, self._encoded(request))
+        settings = self.settings(request)
+        if self.traits.session_field:
+            settings[self.traits.session_field] = request.session or None
+        settings = _merged(settings, self.model.config.extra_body)
+        pieces = self.conversation(request, self._encoded(request))
         return b"".join([encode(settings)[:-1], b',"%s":[' % self.array.encode(), *pieces, b"]}"])
 
-    def mended(self, request: Request, error: ModelError) -> Request | None:
-        """A request that avoids this refusal, which would otherwise recur at every step."""
-        if not (self.binds_thinking and re.search(r"signature.{1,20}thinking", str(error))):
-            return None
-        after_all = max((item.seq for item in request.items), default=0) + 1
-        if request.purpose == "step":
-            self._void_before = after_all
-        return structs.replace(request, rewritten=after_all)
+    def marks(self, request: Request) -> bool:
+        """Whether the request says where cache entries end."""
+        return self.traits.cache_marks and caches(request)
+
+    @property
+    def mark(self) -> Json:
+        long = (self.model.config.cache_ttl_seconds or 0) >= HOUR
+        return {"cache_control": {"type": "ephemeral"} | ({"ttl": "1h"} if long else {})}
+
+    def output(self, request: Request) -> int:
+        return self.traits.least_output if request.purpose == "keep-warm" else request.max_tokens
 
     def effort(self, request: Request) -> str | None:
-        """A model that shows no sign of reasoning may refuse the field, so it is not sent one."""
         effort = self.model.config.reasoning_effort
-        if not request.terse or effort in ("none", "minimal"):
-            return effort
-        if self.deepseek:
-            return "none"
-        reasons = any(isinstance(item, Reply) and self._reasoned(item) for item in request.items)
-        return "low" if effort or reasons or known(self.model.name) else None
+        if request.terse and effort not in ("none", "minimal"):
+            # A model that shows no sign of reasoning may refuse the field.
+            reasons = effort or any(map(self._reasoned, request.items))
+            effort = self.traits.terse_effort or ("low" if reasons else None)
+        return "low" if effort == "none" and self.traits.always_thinks else effort
 
-    def _reasoned(self, reply: Reply) -> bool:
-        return reply.model == self.model.id and has_reasoning(reply)
+    def _reasoned(self, item: Item) -> bool:
+        return isinstance(item, Reply) and item.model == self.model.id and has_reasoning(item)
 
     def _encoded(self, request: Request) -> list[Fragment]:
-        void_before = max(request.rewritten, self._void_before) if self.binds_thinking else 0
+        items = [*_in_call_order(request.items)]
+        marked = _marked(request, items) if self.marks(request) else {}
+        void_before = request.rewritten if self.traits.binds_thinking else 0
         fragments = []
-        for item in _in_call_order(request.items):
-            stale = item.seq < void_before and isinstance(item, Reply)
+        for item in items:
+            if isinstance(item, Reply):
+                form = _STALE if item.seq < void_before else _PLAIN
+            else:
+                form = marked.get(id(item), _PLAIN)
             fragment = self._fragments.get(id(item))
-            if fragment is None or fragment.stale != stale:
-                fragment = Fragment(item, stale, list(map(encode, self._elements(item, stale))))
+            if fragment is None or fragment.form != form:
+                fragment = Fragment(item, form, list(map(encode, self._elements(item, form))))
             fragments.append(fragment)
         # Only a step shows the whole live context, and so what can be forgotten.
         if request.purpose == "step":
             self._fragments = {id(fragment.item): fragment for fragment in fragments}
         return fragments
 
-    def _elements(self, item: Item, stale: bool) -> list[Json]:
+    def _elements(self, item: Item, form: Form) -> list[Json]:
         if isinstance(item, Reply):
             # Provider fields of a strange shape would otherwise stop every later request.
             with suppress(*MALFORMED):
-                return self.replied(item, item.model == self.model.id and not stale)
+                return self.replied(item, item.model == self.model.id and not form.stale)
             return self.replied(item, False)
-        if isinstance(item, Result):
-            return self.returned(item, *self._with_pictures(item))
         if isinstance(item, Checkpoint):
-            parts = [clean(part) for part in item.parts if part.strip()]
-            repeated = sum(bool(part.strip()) for part in item.parts[: 1 + len(item.ledger.words)])
-            return self.said(parts or [BLANK], repeated - 1 if item.ledger.words else None)
-        return self.said([clean(item.text) if item.text.strip() else BLANK], None)
+            parts = [clean(part) for part in item.parts if part.strip()] or [BLANK]
+            marked = {len(parts) - 1} if form.ends else set()
+            if form.repeats and item.ledger.words:
+                repeated = [
+                    part for part in item.parts[: 1 + len(item.ledger.words)] if part.strip()
+                ]
+                marked.add(len(repeated) - 1)
+            return self.said(parts, [], marked)
+        text, pictures = self._with_pictures(item)
+        if isinstance(item, Result):
+            return self.returned(item, text, pictures, form.ends)
+        return self.said([text if text.strip() else BLANK], pictures, {0} if form.ends else set())
 
-    def _with_pictures(self, result: Result) -> tuple[str, list[Picture]]:
+    def _with_pictures(self, item: User | Note | Result) -> tuple[str, list[Picture]]:
         from binascii import b2a_base64
 
-        lines, pictures = [result.text], []
-        for image in result.images:
+        lines, pictures = [item.text], []
+        for image in () if isinstance(item, Note) else item.images:
             if not self.model.config.images:
                 lines.append(f"[This model cannot see the image {image.path}]")
                 continue
@@ -155,6 +179,17 @@ class Dialect(ABC):
             except OSError:
                 lines.append(f"[The image {image.path} can no longer be read]")
         return clean("\n".join(lines)), pictures
+
+
+def dialect_of(provider: str) -> type[Dialect]:
+    """Imports only the one that is asked for."""
+    module, name = _DIALECTS[provider]
+    dialect: type[Dialect] = getattr(import_module(f"lowtide.models.{module}"), name)
+    return dialect
+
+
+def caches(request: Request) -> bool:
+    return request.cache and not request.terse
 
 
 def has_reasoning(reply: Reply) -> bool:
@@ -181,6 +216,28 @@ def call_arguments(call: Call) -> str:
     return call.arguments if arguments(call) else "{}"
 
 
+def _marked(request: Request, items: list[Item]) -> dict[int, Form]:
+    """The items at which cache entries end, by `id()`. With the system prompt, they make four.
+
+    A mark looks back 20 blocks for an entry, and a wide batch of calls has more, so the end of
+    the previous request is marked as well as the end of this one.
+    """
+    last = len(items) - 1
+    if request.purpose == "compaction":
+        last -= 1  # no later request will hold its instruction
+    ends: list[Item] = []
+    for place in range(last, -1, -1):
+        closes_turn = place == last or isinstance(items[place + 1], Reply)
+        if closes_turn and not isinstance(items[place], Reply):
+            ends.append(items[place])
+        if len(ends) == 2:
+            break
+    marked = {id(item): Form(ends=True) for item in ends}
+    if items and isinstance(first := items[0], Checkpoint):
+        marked[id(first)] = Form(ends=id(first) in marked, repeats=True)
+    return marked
+
+
 def _in_call_order(items: Sequence[Item]) -> Iterator[Item]:
     """Some chat templates pair results with calls by position alone."""
     previous = None
@@ -200,10 +257,3 @@ def _merged(ours: Json, theirs: Json) -> Json:
         if isinstance(value, dict) and isinstance(ours.get(name), dict):
             merged[name] = _merged(ours[name], value)
     return {name: value for name, value in merged.items() if value is not None}
-
-
-def _host(url: str) -> str:
-    try:
-        return urlsplit(url).hostname or ""
-    except ValueError:
-        return ""  # the transport says what is wrong

@@ -14,13 +14,14 @@ from lowtide.models.wire import MOST_TOKENS, decode
 _WORDINGS: tuple[tuple[Fault, str], ...] = (
     (
         "quota",
-        r"insufficient.(quota|balance|credit|funds)|credit balance|more credits|arrearage"
+        r"insufficient.(balance|credit|funds)|credit balance|more credits|arrearage|free allocated"
         r"|per.?day|daily.{0,30}(limit|quota)|(monthly|weekly|spending|usage) limit"
         r"|余额不足|欠费|额度(不足|已用|用尽)|(每日|今日|当日).{0,12}(上限|限额|额度|用完)",
     ),
     (
         "rate_limit",
         r"rate.?limit|too many requests|per.?min|\b[tr]pm\b|throttl|please wait before"
+        r"|retry in \d|allocated quota exceeded"
         r"|限流|频率|频繁|每分钟|并发",
     ),
     ("quota", r"quota|billing|配额|额度"),
@@ -45,15 +46,28 @@ _WORDINGS: tuple[tuple[Fault, str], ...] = (
         r"|api key not valid|无效的令牌",
     ),
 )
+_TOO_MANY_IMAGES = r"image.{0,40}(dimension|pixel|resolution)|many.image|too many images"
+# Causes that a shorter request would not remove. A bare "invalid request" names none.
+_OTHER_CAUSES = (
+    r"duplicate|unique|tool_?(use|result|call|choice)|tool call|function.?call|\btools\b|schema"
+    r"|image|signature|reasoning|thinking|cache_control|max_(output_|completion_)?tokens"
+    r"|temperature|stream_options|(unknown|unrecogni[sz]ed|unsupported|unexpected) \w+"
+    r"|not (support|permitted)|model.{0,60}(not.found|not exist|invalid)|supported api model"
+    r"|invalid.model|policy|content.filter|inspection|inappropriate|residency|\broles?\b"
+    r"|敏感|违规|不安全|不支持|不存在|图片"
+)
 _STATUSES: dict[int, Fault] = {
     401: "auth",
     402: "quota",
     403: "auth",
+    404: "invalid",
+    405: "invalid",
     408: "server",
     409: "server",
     413: "too_large",
     429: "rate_limit",
 }
+_LABELS = ("code", "type", "status", "metadata", "details")
 _WINDOWS = (
     r"maximum (?:context|prompt) length (?:is|of) (\d+)",
     r"(?:context size|context length|allowed length|tokens allowed) \(?(\d+)",
@@ -74,6 +88,8 @@ class Refusal(ModelError):
     """An error in the server's own words."""
 
     should_retry: bool | None = None  # if the server says
+    may_be_throttle = False  # a quota's code, which some hosts give to a limit per minute
+    needs_fewer_images = False
 
 
 def refusal(status: int | None, body: bytes, headers: Mapping[str, str]) -> Refusal:
@@ -83,7 +99,8 @@ def refusal(status: int | None, body: bytes, headers: Mapping[str, str]) -> Refu
     except (ValueError, RecursionError):
         said = re.sub(r"<[^<>]*>", " ", body.decode(errors="replace"))
     error = reported(said, status)
-    error.retry_after = _retry_after(headers)
+    if (asked := _retry_after(headers)) is not None:
+        error.retry_after = asked
     error.should_retry = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
     return error
 
@@ -97,12 +114,22 @@ def reported(said: Any, status: int | None = None) -> Refusal:
     fields = said if isinstance(said, dict) else {"message": said}
     message = clean(str(fields.get("message") or fields.get("detail") or said or ""))[:4000]
     # Links are left out: a rate limit may well point to a billing page.
-    labels = (str(fields.get(key) or "")[:4000] for key in ("code", "type", "status", "metadata"))
-    text = re.sub(r"https?://\S+", "", " ".join([message, *labels]).lower())
+    labels = (str(fields.get(key) or "")[:4000] for key in _LABELS)
+    whole = " ".join([message, *labels]).lower()
+    text = re.sub(r"https?://\S+", "", whole)
     if status is None and re.fullmatch(r"[45]\d\d", code := str(fields.get("code"))):
         status = int(code)
     error = Refusal(message.strip(), _fault(status, text), status=status)
-    if error.fault == "overflow":
+    if error.fault == "quota" and status == 429 and not re.search(_WORDINGS[0][1], text):
+        error.may_be_throttle = True
+        if "#token-limit" in whole:  # DashScope's link, which a gateway passes on
+            error.fault = error.code = "rate_limit"
+    elif error.fault == "rate_limit":
+        wait = re.search(r"(?:retry|try again) in (\d{1,6}(?:\.\d{1,9})?) ?s", text)
+        error.retry_after = float(wait[1]) if wait else None
+    elif error.fault == "invalid":
+        error.needs_fewer_images = bool(re.search(_TOO_MANY_IMAGES, text))
+    elif error.fault == "overflow":
         text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)
         error.window = _figure(_WINDOWS, text)
         error.prompt_tokens = _figure(_PROMPTS, text) or _openrouter_prompt(text)
@@ -118,8 +145,15 @@ def _fault(status: int | None, text: str) -> Fault:
     if worded:
         return worded
     if status is None:
-        return "bad_request" if re.search("invalid|policy|image|residency", text) else "server"
-    return _STATUSES.get(status, "server" if status >= 500 else "bad_request")
+        refused = bool(re.search("invalid|policy|image|residency", text))
+    elif status in _STATUSES:
+        return _STATUSES[status]
+    else:
+        refused = status < 500
+    if not refused:
+        return "server"
+    redirected = status is not None and status < 400
+    return "invalid" if redirected or re.search(_OTHER_CAUSES, text) else "bad_request"
 
 
 def _figure(patterns: tuple[str, ...], text: str) -> int | None:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from lowtide.core.errors import ModelError
 from lowtide.models.transport import Transport
-from lowtide.models.wire import MAX_EVENT_BYTES, decode
+from lowtide.models.wire import decode, joined
 
 _SECONDS = 3
 _WINDOW = (
@@ -47,13 +47,8 @@ async def ask_limits(
 
 
 async def _get(transport: Transport, path: str) -> Any:
-    body = bytearray()
     async with aclosing(transport.stream(path)) as chunks:
-        async for chunk in chunks:
-            body += chunk
-            if len(body) > MAX_EVENT_BYTES:
-                raise ValueError("too long")
-    return decode(bytes(body))
+        return decode(await joined(chunks))
 
 
 def _entry(answer: Any, name: str) -> Any:

@@ -2,19 +2,14 @@
 
 from itertools import groupby
 
-from lowtide.config.model import Model
+from lowtide.core import vendor
 from lowtide.core.calls import arguments
-from lowtide.core.events import Envelope, Reply, Result
+from lowtide.core.events import Reply, Result
 from lowtide.core.request import Request
 from lowtide.models.dialect import BLANK, Dialect, Fragment, Picture, call_id, call_name
-from lowtide.models.partial import Block, Finish, PartialReply, laid_out, usage_of
-from lowtide.models.wire import Json, encode, separated, with_field
+from lowtide.models.partial import Block, PartialReply, laid_out, usage_of
+from lowtide.models.wire import Json, encode, separated
 
-_FINISHES: dict[str, Finish] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "filtered",
-}
 _PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
@@ -34,7 +29,7 @@ class MessagesPartial(PartialReply):
             case "message_delta":
                 self._count(event.get("usage") or {})
                 if reason := event["delta"].get("stop_reason"):
-                    self.finish = _FINISHES.get(reason, "stop")
+                    self.end(reason)
             case "message_stop":
                 self.closed = True
 
@@ -42,7 +37,7 @@ class MessagesPartial(PartialReply):
         for index, content in enumerate(answer["content"]):
             self._open(index, content)
         self._count(answer.get("usage") or {})
-        self.finish = _FINISHES.get(answer.get("stop_reason", ""), "stop")
+        self.end(answer.get("stop_reason") or "end_turn")
 
     def extra(self) -> Json | None:
         plain = all(block.kind in ("text", "call") for block in self.blocks.values())
@@ -78,21 +73,18 @@ class MessagesPartial(PartialReply):
         }
         plain, read, written = map(self._counts.get, _PROMPT_COUNTS)
         self.usage = usage_of(
-            (plain or 0) + (read or 0) + (written or 0),
-            self._counts.get("output_tokens"),
-            read,
-            written,
-            self._counts.get("output_tokens_details", {}).get("thinking_tokens"),
+            prompt=(plain or 0) + (read or 0) + (written or 0),
+            output=self._counts.get("output_tokens"),
+            read=read,
+            written=written,
+            reasoning=self._counts.get("output_tokens_details", {}).get("thinking_tokens"),
+            billed=vendor.cost_of(self._counts),
         )
 
 
 class Messages(Dialect):
     array = "messages"
-    draft = MessagesPartial
-
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        self.claude = self.binds_thinking = not self.deepseek
+    partial = MessagesPartial
 
     def path(self, base: str) -> str:
         return base.removesuffix("/messages").removesuffix("/v1") + "/v1/messages"
@@ -102,32 +94,35 @@ class Messages(Dialect):
 
     def settings(self, request: Request) -> Json:
         envelope = request.envelope
-        settings: Json = {"model": self.model.name, "stream": True}
-        settings["max_tokens"] = request.max_tokens
+        output = self.output(request)
+        # With no output there is nothing to stream.
+        settings: Json = {"model": self.model.name, "stream": output > 0, "max_tokens": output}
         if (effort := self.effort(request)) == "none":
             settings["thinking"] = {"type": "disabled"}
         elif effort:
             settings["output_config"] = {"effort": "low" if effort == "minimal" else effort}
-            if self.model.config.reasoning_effort:
+            if self.model.config.reasoning_effort not in (None, "none"):
                 settings["thinking"] = {"type": "adaptive"}
         settings["tools"] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
             for tool in envelope.tools
         ] or None
         if envelope.system.strip():
-            settings["system"] = [_text(envelope.system) | {"cache_control": self.mark}]
+            settings["system"] = [
+                _text(envelope.system) | (self.mark if self.marks(request) else {})
+            ]
         return settings
 
-    def said(self, parts: list[str], stable: int | None) -> list[Json]:
+    def said(self, parts: list[str], pictures: list[Picture], marked: set[int]) -> list[Json]:
         blocks = [_text(part) for part in parts]
-        if stable is not None:
-            blocks[stable]["cache_control"] = self.mark
-        return blocks
+        for place in marked:
+            blocks[place] |= self.mark
+        return [*map(_image, pictures), *blocks]
 
     def replied(self, reply: Reply, own: bool) -> list[Json]:
         layout = ((own and reply.extra) or {}).get("blocks", [])
         blocks: list[Json] = []
-        if self.deepseek and not layout:
+        if self.traits.wants_reasoning and not layout:
             blocks.append({"type": "thinking", "thinking": reply.reasoning or "", "signature": ""})
         for kind, fields, value in laid_out(reply, layout):
             if kind == "call":
@@ -144,34 +139,27 @@ class Messages(Dialect):
             blocks.append(_text(BLANK))
         return blocks
 
-    def returned(self, result: Result, text: str, pictures: list[Picture]) -> list[Json]:
+    def returned(
+        self, result: Result, text: str, pictures: list[Picture], marked: bool
+    ) -> list[Json]:
         block: Json = {"type": "tool_result", "tool_use_id": call_id(result.call)}
         block["content"] = text if text.strip() else BLANK
         if pictures:
             block["content"] = [_text(block["content"]), *map(_image, pictures)]
         if result.error:
             block["is_error"] = True
-        return [block]
+        return [block | self.mark if marked else block]
 
-    def conversation(self, envelope: Envelope, fragments: list[Fragment]) -> list[bytes]:
-        turns = [
-            (replies, [block for fragment in run for block in fragment.elements])
-            for replies, run in groupby(fragments, lambda each: isinstance(each.item, Reply))
-        ]
-        # A breakpoint looks back 20 blocks for an entry, and a wide batch of calls has more, so
-        # the end of the previous request is marked too. System and checkpoint make four.
-        mark = encode(self.mark)
-        for blocks in [blocks for replies, blocks in turns if not replies][-2:]:
-            if not blocks[-1].endswith(mark + b"}"):
-                blocks[-1] = with_field(blocks[-1], "cache_control", mark)
+    def conversation(self, request: Request, fragments: list[Fragment]) -> list[bytes]:
         pieces: list[bytes] = []
-        for replies, blocks in turns:
+        for replies, run in groupby(fragments, lambda each: isinstance(each.item, Reply)):
+            blocks = [block for fragment in run for block in fragment.elements]
             role = b"assistant" if replies else b"user"
             pieces += (b'{"role":"%s","content":[' % role, *separated(blocks), b"]}", b",")
         return pieces[:-1]
 
     def _needs_signature(self, reply: Reply) -> bool:
-        return self.binds_thinking and reply.finish != "stop"
+        return self.traits.binds_thinking and reply.finish != "stop"
 
 
 def _text(text: str) -> Json:

@@ -7,15 +7,28 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from lowtide.core.errors import ModelError
 from lowtide.core.events import Call, Reply
 from lowtide.core.live import Delta
 from lowtide.core.prices import Usage
 from lowtide.core.text import clean
 from lowtide.models.wire import MOST_TOKENS, Json, decode, encode
 
-Finish = Literal["stop", "length", "filtered"]
+Finish = Literal["stop", "length", "filtered", "other"]
 Kind = Literal["text", "reasoning", "call", "opaque"]
 
+_FINISHES: dict[Finish, tuple[str, ...]] = {
+    "stop": (
+        *("stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed"),
+        *("tool_calls", "tool_call", "tool_use", "function_call", "normal", "finished"),
+    ),
+    "length": ("length", "max_tokens", "max_output_tokens", "model_length"),
+    "filtered": (
+        *("content_filter", "refusal", "sensitive", "safety", "recitation", "blocklist"),
+        *("prohibited_content", "spii", "guardrail_intervened"),
+    ),
+}
+_WINDOW_FULL = "model_context_window_exceeded"
 # Every escape that can hide another is consumed, so that only a true lone surrogate is captured.
 _LONE_ESCAPE = r"(?i)\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2})"
 
@@ -41,6 +54,7 @@ class PartialReply(ABC):
     def __init__(self) -> None:
         self.blocks: dict[object, Block] = {}
         self.finish: Finish | None = None
+        self.finish_reason = ""  # in the provider's word
         self.usage: Usage | None = None
         self.closed = False  # the last event has come
         self._deltas: list[Delta] = []
@@ -57,6 +71,12 @@ class PartialReply(ABC):
     @abstractmethod
     def extra(self) -> Json | None:
         """What must go back to this model besides text, reasoning and calls."""
+
+    def end(self, reason: str) -> None:
+        """The model has said why it stopped. A word that we do not know is no success."""
+        self.finish_reason = clean(reason)[:100]
+        word = reason.lower()
+        self.finish = next((kind for kind, words in _FINISHES.items() if word in words), "other")
 
     def write(self, block: Block, piece: str | None) -> None:
         if not piece:
@@ -89,6 +109,8 @@ class PartialReply(ABC):
         ]
 
     def reply(self) -> Reply:
+        if self.finish_reason.lower() == _WINDOW_FULL:
+            raise ModelError(f"it stopped with {_WINDOW_FULL}", "overflow", usage=self.usage)
         thoughts = self.texts("reasoning")
         return Reply(
             text="".join(self.texts("text")),
@@ -96,6 +118,7 @@ class PartialReply(ABC):
             calls=[_call(block) for block in self.blocks.values() if block.kind == "call"],
             extra=_storable(self.extra()),
             finish=self.finish or "stop",
+            finish_reason=self.finish_reason if self.finish == "other" else None,
             usage=self.usage,
         )
 
@@ -125,7 +148,13 @@ def laid_out(reply: Reply, layout: list[Json]) -> Iterator[tuple[Kind, Json, Any
 
 
 def usage_of(
-    prompt: Any, output: Any, read: Any = None, written: Any = None, reasoning: Any = None
+    *,
+    prompt: Any,
+    output: Any,
+    read: Any,
+    written: Any,
+    reasoning: Any,
+    billed: float | None = None,
 ) -> Usage | None:
     """No prompt is empty, so a count of zero means that the server did not count."""
     prompt, output, read, written, reasoning = map(
@@ -135,7 +164,7 @@ def usage_of(
         return None
     if (cached := (read or 0) + (written or 0)) > prompt:
         prompt += cached  # a gateway has passed on Anthropic's count, which leaves them out
-    return Usage(prompt, output or 0, read, written, reasoning)
+    return Usage(prompt, output or 0, read, written, reasoning, billed)
 
 
 def _count(given: Any) -> int | None:

@@ -1,4 +1,4 @@
-"""One request to a model: send it, read the stream, try again, and say what went wrong."""
+"""One request to a model: send it, read the reply, and try again if that may help."""
 
 import asyncio
 import random
@@ -6,24 +6,30 @@ import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 
-from msgspec import to_builtins
+from msgspec import structs
 
-from lowtide.config.catalog import PROVIDER_DEFAULTS
-from lowtide.config.secrets import secrets_in
+from lowtide.config.catalog import off_peak_factor
+from lowtide.config.presets import preset_at
+from lowtide.config.traits import Traits
 from lowtide.core.errors import Fault, ModelError, UsageError
-from lowtide.core.events import Note, Reply, Result
-from lowtide.core.live import Emit, Retrying
-from lowtide.core.redactor import Redactor
+from lowtide.core.events import Note, Reply, Result, User
+from lowtide.core.live import Emit, Notice, Retrying
+from lowtide.core.prices import Usage
 from lowtide.core.request import Request
-from lowtide.core.text import inert, one_line
+from lowtide.models import mending
+from lowtide.models.accounts import Accounts, cache_remedy
 from lowtide.models.dialect import Dialect
 from lowtide.models.faults import Refusal
-from lowtide.models.reader import Reader
+from lowtide.models.misses import Misses
+from lowtide.models.stream import finished, read_into
 from lowtide.models.transport import Transport, Unreachable
 
 FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 30
 _LONGEST_WAIT = 300  # a server that asks for more is reported instead
+_LONGEST_RENEWAL_WAIT = 2  # the entry is about to expire
+_RETRIES = 5
+_RETRIES_WHEN_LIMITED = 8  # at least 68 s, so a limit per minute has passed
 _LINGER = 0.25  # for the end of a finished stream, so that its connection can be used again
 _PASSING: tuple[Fault, ...] = ("rate_limit", "server", "network", "stalled", "empty")
 _HEADERS = {
@@ -31,150 +37,188 @@ _HEADERS = {
     "content-type": "application/json",
     "accept-encoding": "identity",
 }
-_ACCOUNTS: dict[Fault, tuple[str, str]] = {
-    "overflow": ("refused the request as too long", ""),
-    "too_large": ("refused the request as too many bytes", ""),
-    "rate_limit": ("is rate limited", "Wait, then try again."),
-    "quota": ("is out of quota or credit", "Top up the account, or choose another model."),
-    "auth": ("refused the key", "Check the key in {source}."),
-    "bad_request": ("refused the request", ""),
-    "server": ("failed", "Try again later."),
-    "network": ("lost its connection", "Check the network, then try again."),
-    "stalled": ("stalled", "If the server is only slow, raise idleTimeoutSeconds."),
-    "empty": ("sent an empty reply", "Try again."),
-}
 
 
 class HttpProvider:
+    """Requests may run at once. Only one that is answered changes how the next is written."""
+
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
-        self._model = model = dialect.model
-        self._key = (model.config.api_key or "").strip()
-        if not (self._key.isascii() and self._key.isprintable()):
+        model = dialect.model
+        key = (model.config.api_key or "").strip()
+        if not (key.isascii() and key.isprintable()):
             raise UsageError(
                 f"The key of {model.id} has a line break or a character outside ASCII."
                 f" Copy it again into {model.key_source}."
             )
-        headers = _HEADERS | dialect.headers(self._key) | model.config.headers
-        self._transport = Transport(model.base_url, headers, model.config.idle_timeout_seconds)
-        self._path = dialect.path(self._transport.path)
-        self._redactor = Redactor(secrets_in([model.base_url, to_builtins(model.config)]))
+        headers = _HEADERS | dialect.headers(key) | model.config.headers
+        self.transport = Transport(model.base_url, headers, model.config.idle_timeout_seconds)
+        self.path = dialect.path(self.transport.path)
+        self._accounts = Accounts(model, self.transport.origin + self.path)
+        self._preset = preset_at(model.base_url)
+        self._misses = Misses()
+        self._void_before = 0  # thinking before this event has been refused
+        self._plain_passed = False
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
-        hosted = any(
-            f"//{self.dialect.host}/" in f"{url}/" for url, _ in PROVIDER_DEFAULTS.values()
-        )
-        if hosted and self._keyless:
-            raise self._explained(ModelError("", "auth"))
-        retries, mended = 0, False
+        if self._preset and not self._preset.local and self.dialect.model.keyless:
+            raise self._accounts.explained(ModelError("", "auth"))
         # After results, an empty reply may mean that all is said. Claude's does, and would come
         # again. Another model's may be a fault, so it is asked once more.
         may_end = _follows_results(request)
-        believed = self.dialect.claude
+        believed = self.dialect.traits.empty_ends_turn
+        retries = 0
         while True:
             try:
-                reply = await self._attempt(request, emit)
-                last = retries >= self._model.config.max_retries
-                if not _is_empty(reply) or (may_end and (believed or last)):
+                reply = await self._mending(request, emit)
+                if request.purpose == "keep-warm" or not _is_empty(reply):
+                    return reply
+                empty = ModelError("", "empty", usage=reply.usage)
+                if may_end and (believed or self._wait(request, empty, retries) is None):
                     return reply
                 believed = True
-                raise ModelError("", "empty", usage=reply.usage)
+                raise empty
             except ModelError as error:
-                if error.fault == "bad_request" and not mended:
-                    mended = True
-                    if better := self.dialect.mended(request, error):
-                        request = better
-                        continue
+                self._retype(error, request)
                 wait = self._wait(request, error, retries)
                 if wait is None:
-                    raise self._explained(error) from None
-                emit(Retrying(self._account(error), wait, error.usage))
+                    raise self._accounts.explained(error) from None
+                emit(Retrying(self._accounts.cause(error), wait, error.usage))
             retries += 1
             await asyncio.sleep(wait)
 
     async def limits(self) -> tuple[int, int | None] | None:
         from lowtide.models.limits import ask_limits
 
-        return await ask_limits(self._transport, self._path, self._model.name)
+        return await ask_limits(self.transport, self.path, self.dialect.model.name)
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        await self.transport.aclose()
 
-    @property
-    def _keyless(self) -> bool:
-        return not (self._key or self._model.config.headers)
+    async def _mending(self, request: Request, emit: Emit) -> Reply:
+        """Send the request, and again without each thing of ours that the route refuses."""
+        dialect, void_before, guessed = self.dialect, self._void_before, False
 
-    async def _attempt(self, request: Request, emit: Emit) -> Reply:
-        purpose = {"X-Request-Purpose": "compaction"} if request.purpose == "compaction" else {}
-        body = self.dialect.body(request)
-        reader = Reader(self.dialect.draft())
+        def written() -> bytes:
+            rewritten = max(request.rewritten, void_before)
+            return dialect.body(structs.replace(request, rewritten=rewritten))
+
+        body = written()
+        while True:
+            try:
+                reply = await self._attempt(dialect, request, body, emit)
+                break
+            except Refusal as error:
+                if error.fault not in ("invalid", "bad_request"):
+                    raise
+                traits = mending.mended(dialect.traits, str(error))
+                if mending.voids_thinking(str(error)):
+                    void_before = max((item.seq for item in request.items), default=0) + 1
+                elif traits == dialect.traits and self._may_dislike_extras(error):
+                    traits, guessed = mending.plain(traits), True
+                dialect = type(dialect)(dialect.model, traits)
+                refused, body = body, written()
+                if body == refused:
+                    raise
+        if request.purpose == "step":
+            self._void_before = void_before
+        # A passing fault looks like a dislike, and to drop marks is dear: it must happen twice.
+        if guessed and not self._plain_passed:
+            self._plain_passed = True
+        elif dialect.traits != self.dialect.traits:
+            self._adopt(dialect.traits, emit)
+        return reply
+
+    def _may_dislike_extras(self, error: Refusal) -> bool:
+        return error.fault == "bad_request" and self.dialect.model.provider == "openai-compatible"
+
+    def _adopt(self, traits: Traits, emit: Emit) -> None:
+        model = self.dialect.model
+        if self.dialect.traits.cache_marks and not traits.cache_marks:
+            emit(Notice(f"{model.id} refuses cache marks, so they are left out.", warning=True))
+        self.dialect = type(self.dialect)(model, traits)
+
+    async def _attempt(self, dialect: Dialect, request: Request, body: bytes, emit: Emit) -> Reply:
+        purpose = {} if request.purpose == "step" else {"X-Request-Purpose": request.purpose}
+        partial = dialect.partial()
         started, first_token = time.monotonic(), None
+
+        def progress() -> None:
+            nonlocal first_token
+            if first_token is None and partial.begun:
+                first_token = time.monotonic() - started
+            for delta in partial.deltas():
+                if request.purpose != "keep-warm":
+                    emit(delta)
+
         try:
-            async with aclosing(self._transport.stream(self._path, body, purpose)) as chunks:
-                async for chunk in chunks:
-                    reader.feed(chunk)
-                    if first_token is None and reader.draft.begun:
-                        first_token = time.monotonic() - started
-                    for delta in reader.draft.deltas():
-                        emit(delta)
-                    if reader.draft.closed:
-                        await _drain(chunks)
-                        break
+            async with aclosing(self.transport.stream(self.path, body, purpose)) as chunks:
+                await read_into(partial, chunks, progress)
+                await _drain(chunks)
         except ModelError as error:
             # A reply that has said why it stopped is whole, whatever became of its connection.
-            if reader.draft.finish is None or error.fault not in ("network", "stalled"):
+            if partial.finish is None or error.fault not in ("network", "stalled"):
                 raise
-        reply = reader.reply()
-        for delta in reader.draft.deltas():
-            emit(delta)
-        if self.dialect.hides_cap and reply.usage and reply.usage.output == request.max_tokens:
+        partial.usage = self._priced(partial.usage)
+        reply = finished(partial)
+        seconds = time.monotonic() - started
+        reply.first_token = seconds if first_token is None else first_token
+        if dialect.hides_cap and reply.usage and reply.usage.output == request.max_tokens:
             reply.finish = "length"
-        reply.first_token = time.monotonic() - started if first_token is None else first_token
+        if request.purpose == "step" and reply.usage:
+            self._watch_cache(request, reply.usage, seconds, emit)
         return reply
+
+    def _priced(self, usage: Usage | None) -> Usage | None:
+        """The server's own bill counts unless the settings or the catalog give the prices."""
+        model = self.dialect.model
+        if usage is None or not model.config.prices or model.priced_by in ("server", "library"):
+            return usage
+        factor = off_peak_factor(model, time.time())
+        billed = None if factor == 1 else model.config.prices.cost(usage) * factor
+        return structs.replace(usage, billed=billed)
+
+    def _watch_cache(self, request: Request, usage: Usage, seconds: float, emit: Emit) -> None:
+        model = self.dialect.model
+        prices = model.config.prices
+        matters = prices.hit < prices.input if prices else model.traits.cache_marks
+        if matters and request.items and self._misses.persist(request, usage, seconds):
+            text = (
+                f"{model.id} is not reading its prompt cache, so each step costs several times "
+                f"what it should. {cache_remedy(model, model.traits)} "
+                "`lowtide check-model` tries the route."
+            )
+            emit(Notice(text, warning=True))
+
+    def _retype(self, error: ModelError, request: Request) -> None:
+        """Two refusals mean something else on some routes or requests."""
+        if not isinstance(error, Refusal):
+            return
+        if error.may_be_throttle and self.dialect.traits.throttles_as_quota:
+            error.fault = error.code = "rate_limit"
+        shows = (item.images for item in request.items if isinstance(item, Result | User))
+        if error.needs_fewer_images and any(shows):
+            error.fault = error.code = "too_large"
 
     def _wait(self, request: Request, error: ModelError, retries: int) -> float | None:
         """Seconds until the next attempt, or None to give up."""
-        allowed = self._model.config.max_retries
-        if request.purpose == "compaction":  # the caller has other ways to make a summary
+        allowed = self.dialect.model.config.max_retries
+        if allowed is None:
+            allowed = _RETRIES_WHEN_LIMITED if error.fault == "rate_limit" else _RETRIES
+        if request.purpose != "step":  # the caller has other ways, or can do without
             allowed = 0 if error.fault in ("stalled", "empty") else min(allowed, 1)
         passing = error.fault in _PASSING
         if isinstance(error, Refusal) and error.should_retry is not None:
             passing = error.should_retry and error.fault not in ("overflow", "too_large")
         if not passing or retries >= allowed:
             return None
-        if isinstance(error, Unreachable) and not self._transport.answered:
+        if isinstance(error, Unreachable) and not self.transport.answered:
             return None  # far more likely a wrong address than an outage
         if error.retry_after is not None:
-            return error.retry_after if error.retry_after <= _LONGEST_WAIT else None
+            longest = _LONGEST_RENEWAL_WAIT if request.purpose == "keep-warm" else _LONGEST_WAIT
+            return error.retry_after if error.retry_after <= longest else None
         backoff = min(FIRST_BACKOFF * 2.0 ** min(retries, 16), _LONGEST_BACKOFF)
         return backoff * random.uniform(0.75, 1)
-
-    def _account(self, error: ModelError) -> str:
-        said = one_line(inert(self._redactor.text(str(error))), 400).rstrip(".")
-        if isinstance(error, Unreachable):
-            return f"Cannot reach {self._model.id} at {said}."
-        status = f" (HTTP {error.status})" if error.status else ""
-        return f"{self._model.id} {_ACCOUNTS[error.fault][0]}{status}{said and ': '}{said}."
-
-    def _explained(self, error: ModelError) -> ModelError:
-        """The same error, as one line with a remedy and without the key."""
-        source = self._model.key_source
-        account, remedy = self._account(error), _ACCOUNTS[error.fault][1].format(source=source)
-        if error.fault == "auth" and self._keyless:
-            account, remedy = f"{self._model.id} needs a key.", f"Set it in {source}."
-        elif isinstance(error, Unreachable):
-            remedy = "Check baseURL, and that the server is running."
-            if "CERTIFICATE_VERIFY_FAILED" in account:
-                remedy = "If you trust its certificate authority, name its file in SSL_CERT_FILE."
-        elif error.fault == "bad_request" and error.status in (*range(200, 400), 404, 405):
-            url = self._redactor.text(self._transport.origin + self._path)
-            remedy = f"Check baseURL and the model's name: this went to {url}."
-        elif error.fault == "bad_request" and "use /v1/responses" in str(error):
-            remedy = "Set the model's provider to openai-responses."
-        elif error.fault == "rate_limit" and error.retry_after:
-            remedy = f"Try again in {error.retry_after:.0f} s."
-        error.args = (f"{account} {remedy}".strip(),)
-        return error
 
 
 def _is_empty(reply: Reply) -> bool:

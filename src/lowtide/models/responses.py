@@ -1,13 +1,14 @@
 """OpenAI's Responses API, used without server-side state."""
 
-from lowtide.config.catalog import known
-from lowtide.core.events import Envelope, Reply, Result
+from lowtide.core import vendor
+from lowtide.core.events import Reply, Result
 from lowtide.core.request import Request
 from lowtide.models.dialect import (
     BLANK,
     Dialect,
     Fragment,
     Picture,
+    caches,
     call_arguments,
     call_id,
     call_name,
@@ -22,8 +23,14 @@ _DELTAS: dict[str, Kind] = {
     "response.reasoning_text.delta": "reasoning",
     "response.reasoning_summary_text.delta": "reasoning",
     "response.function_call_arguments.delta": "call",
+    "response.custom_tool_call_input.delta": "call",
 }
-_KINDS: dict[str, Kind] = {"message": "text", "reasoning": "reasoning", "function_call": "call"}
+_KINDS: dict[str, Kind] = {
+    "message": "text",
+    "reasoning": "reasoning",
+    "function_call": "call",
+    "custom_tool_call": "call",
+}
 _KEPT = ("id", "phase", "encrypted_content")
 _LEAST_OUTPUT = 16  # the API refuses a lower cap
 
@@ -47,16 +54,16 @@ class ResponsesPartial(PartialReply):
         usage = answer.get("usage") or {}
         details = usage.get("input_tokens_details") or {}
         self.usage = usage_of(
-            usage.get("input_tokens"),
-            usage.get("output_tokens"),
-            details.get("cached_tokens"),
-            details.get("cache_write_tokens"),
-            (usage.get("output_tokens_details") or {}).get("reasoning_tokens"),
+            prompt=usage.get("input_tokens"),
+            output=usage.get("output_tokens"),
+            read=details.get("cached_tokens"),
+            written=details.get("cache_write_tokens"),
+            reasoning=(usage.get("output_tokens_details") or {}).get("reasoning_tokens"),
+            billed=vendor.cost_of(usage),
         )
-        self.finish, self.closed = "stop", True
-        if status == "incomplete":
-            reason = (answer.get("incomplete_details") or {}).get("reason")
-            self.finish = "filtered" if reason == "content_filter" else "length"
+        reason = (answer.get("incomplete_details") or {}).get("reason") or "max_output_tokens"
+        self.end(reason if status == "incomplete" else status or "completed")
+        self.closed = True
 
     def extra(self) -> Json | None:
         blocks = self.blocks.values()
@@ -80,12 +87,12 @@ class ResponsesPartial(PartialReply):
         if not block.pieces and kind != "opaque":
             parts = item.get("content") or item.get("summary") or ()
             text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
-            self.write(block, item.get("arguments") or text)
+            self.write(block, item.get("arguments") or item.get("input") or text)
 
 
 class Responses(Dialect):
     array = "input"
-    draft = ResponsesPartial
+    partial = ResponsesPartial
     hides_cap = True  # llama.cpp calls a response that it cut off "completed"
 
     def path(self, base: str) -> str:
@@ -107,24 +114,27 @@ class Responses(Dialect):
             "model": self.model.name,
             "stream": True,
             "store": False,
-            "max_output_tokens": max(request.max_tokens, _LEAST_OUTPUT),
+            "max_output_tokens": max(self.output(request), _LEAST_OUTPUT),
             "reasoning": {"effort": effort} if effort else None,
-            "prompt_cache_key": None if self.deepseek else request.session or None,
+            "prompt_cache_options": self._cache_options(request),
             "instructions": request.envelope.system or None,
             "tools": tools or None,
         }
 
-    def said(self, parts: list[str], stable: int | None) -> list[Json]:
+    def marks(self, request: Request) -> bool:
+        return self.traits.cache_options and caches(request)
+
+    def said(self, parts: list[str], pictures: list[Picture], marked: set[int]) -> list[Json]:
         content = [_text(part) for part in parts]
-        # Older models and other servers do not know breakpoints.
-        if stable is not None and self.openai and known(self.model.name):
-            content[stable]["prompt_cache_breakpoint"] = {"mode": "explicit"}
-        return [{"type": "message", "role": "user", "content": content}]
+        for place in marked - {len(parts) - 1}:  # a request's end has a breakpoint unasked
+            content[place]["prompt_cache_breakpoint"] = {"mode": "explicit"}
+        return [{"type": "message", "role": "user", "content": [*map(_image, pictures), *content]}]
 
     def replied(self, reply: Reply, own: bool) -> list[Json]:
         layout = ((own and reply.extra) or {}).get("items", [])
         items: list[Json] = []
-        if self.deepseek and not layout:
+        in_the_clear = not self.traits.encrypted_reasoning
+        if self.traits.wants_reasoning and not layout:
             items.append(_thought({}, reply.reasoning or " "))  # it refuses "" in this format
         for kind, fields, value in laid_out(reply, layout):
             if kind == "call":
@@ -135,20 +145,32 @@ class Responses(Dialect):
                 items.append(fields)
             elif kind == "text" and value:
                 items.append(_message(fields, value))
-            elif kind == "reasoning" and ("encrypted_content" in fields or not self.openai):
+            elif kind == "reasoning" and (in_the_clear or "encrypted_content" in fields):
                 items.append(_thought(fields, value))
         # Reasoning is refused without the item that it led to.
         while items and items[-1]["type"] == "reasoning":
             items.pop()
         return items or [_message({}, BLANK)]
 
-    def returned(self, result: Result, text: str, pictures: list[Picture]) -> list[Json]:
-        shown = [{"type": "input_image", "image_url": p.url, "detail": "auto"} for p in pictures]
-        output = [_text(text or BLANK), *shown] if shown else text
+    def returned(
+        self, result: Result, text: str, pictures: list[Picture], marked: bool
+    ) -> list[Json]:
+        output = [_text(text or BLANK), *map(_image, pictures)] if pictures else text
         return [{"type": "function_call_output", "call_id": call_id(result.call), "output": output}]
 
-    def conversation(self, envelope: Envelope, fragments: list[Fragment]) -> list[bytes]:
+    def conversation(self, request: Request, fragments: list[Fragment]) -> list[bytes]:
         return separated(element for fragment in fragments for element in fragment.elements)
+
+    def _cache_options(self, request: Request) -> Json | None:
+        if not self.traits.cache_options:
+            return None
+        if request.purpose == "keep-warm":
+            return {"prewarm": True}
+        return None if caches(request) else {"mode": "explicit"}  # and there is no breakpoint
+
+
+def _image(picture: Picture) -> Json:
+    return {"type": "input_image", "image_url": picture.url, "detail": "auto"}
 
 
 def _text(text: str) -> Json:

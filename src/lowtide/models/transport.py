@@ -1,14 +1,11 @@
-"""HTTP to one server over kept-alive connections. httpcore2 starts quicker than httpx2."""
+"""HTTP to one server, over kept-alive connections."""
 
-import os
 import re
-import ssl
-from binascii import b2a_base64
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from urllib.parse import SplitResult, quote, unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-import httpcore2
+import httpx2
 
 from lowtide.core.errors import ModelError, UsageError
 from lowtide.models.faults import refusal
@@ -16,7 +13,6 @@ from lowtide.models.faults import refusal
 _CONNECT_SECONDS = 15
 _KEEPALIVE_SECONDS = 60  # routers forget idle connections without telling either end
 _MAX_ERROR_BYTES = 1 << 20
-_PROXY_VARIABLES = ("https_proxy", "http_proxy", "all_proxy")
 
 
 class Unreachable(ModelError):
@@ -24,85 +20,82 @@ class Unreachable(ModelError):
 
 
 class Transport:
+    """It stands on httpx2's transport, since the client above that logs URLs, keys and all."""
+
     def __init__(self, base_url: str, headers: Mapping[str, str], idle_seconds: float) -> None:
-        self._base = _parse(base_url, "baseURL", ("http", "https"))
-        host = self._base.netloc.rpartition("@")[2]
-        self.origin = f"{self._base.scheme}://{host}"
-        self.path = self._base.path.rstrip("/")
+        url = _parse(base_url)
+        self.origin = f"{url.scheme}://{url.netloc.decode()}"
+        self.path = url.raw_path.decode().partition("?")[0].rstrip("/")
         self.answered = False
-        self._headers = {"host": host, **_login(self._base)} | {
+        self._query = f"?{url.query.decode()}" if url.query else ""
+        self._headers = {
             name.lower(): _header_value(name, value) for name, value in headers.items()
         }
+        self._login = httpx2.BasicAuth(url.username, url.password) if url.userinfo else None
         self._idle = idle_seconds
-        self._proxy = _proxy_for(self._base)
-        self._pool = httpcore2.AsyncConnectionPool(
-            ssl_context=_tls() if self._base.scheme == "https" else None,
-            proxy=self._proxy,
-            max_connections=None,
-            keepalive_expiry=_KEEPALIVE_SECONDS,
-        )
+        self._proxy = _proxy_for(url)
+        try:
+            self._http = httpx2.AsyncHTTPTransport(
+                verify=url.scheme == "https",  # plain HTTP need not wait for certificates to load
+                proxy=self._proxy,
+                limits=httpx2.Limits(max_connections=None, keepalive_expiry=_KEEPALIVE_SECONDS),
+            )
+        except OSError as error:
+            raise UsageError(f"Cannot load certificates ({error}). Check SSL_CERT_FILE.") from error
 
     async def stream(
         self, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> AsyncGenerator[bytes]:
         """POST `body`, or GET, and yield the answer. To stop early closes the connection."""
-        query = f"?{self._base.query}" if self._base.query else ""
-        timeout = {"connect": _CONNECT_SECONDS, "read": self._idle, "write": self._idle}
         try:
-            async with self._pool.stream(
-                "GET" if body is None else "POST",
-                self.origin + quote(path + query, safe="/%?&=:@+,"),
-                headers=[*self._headers.items(), *(headers or {}).items()],
-                content=body,
-                extensions={"timeout": timeout},
-            ) as response:
-                self.answered = True
-                refused = bytearray()
-                async with aclosing(response.aiter_stream()) as chunks:
-                    async for chunk in chunks:
-                        if response.status == 200:
-                            yield chunk
-                            continue
-                        refused += chunk
-                        if len(refused) > _MAX_ERROR_BYTES:
-                            break
-                if response.status != 200:
-                    raise refusal(response.status, bytes(refused), _by_name(response.headers))
-        except (httpcore2.ConnectError, httpcore2.ConnectTimeout, httpcore2.ProxyError) as error:
+            response = await self._http.handle_async_request(self._request(path, body, headers))
+            self.answered = True
+            refused = bytearray()
+            async with aclosing(response):
+                async for chunk in response.aiter_bytes():
+                    if response.status_code == 200:
+                        yield chunk
+                        continue
+                    refused += chunk
+                    if len(refused) > _MAX_ERROR_BYTES:
+                        break
+            if response.status_code != 200:
+                raise refusal(response.status_code, bytes(refused), response.headers)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             through = " through the proxy" if self._proxy else ""
             raise Unreachable(f"{self.origin}{through} ({_cause(error)})", "network") from error
-        except httpcore2.TimeoutException as error:
+        except httpx2.TimeoutException as error:
             raise ModelError(f"nothing came for {self._idle:g} s", "stalled") from error
-        except (httpcore2.NetworkError, httpcore2.ProtocolError) as error:
+        except httpx2.RequestError as error:
             raise ModelError(_cause(error), "network") from error
 
     async def aclose(self) -> None:
-        await self._pool.aclose()
+        await self._http.aclose()
+
+    def _request(
+        self, path: str, body: bytes | None, headers: Mapping[str, str] | None
+    ) -> httpx2.Request:
+        timeout = httpx2.Timeout(self._idle, connect=_CONNECT_SECONDS)
+        request = httpx2.Request(
+            "GET" if body is None else "POST",
+            self.origin + path + self._query,
+            headers={**self._headers, **(headers or {})},
+            content=body,
+            extensions={"timeout": timeout.as_dict()},
+        )
+        if self._login and "authorization" not in request.headers:
+            return next(self._login.auth_flow(request))
+        return request
 
 
-def _parse(url: str, setting: str, schemes: tuple[str, ...]) -> SplitResult:
+def _parse(base_url: str) -> httpx2.URL:
     try:
-        parts = urlsplit(url.strip())
-        valid = parts.scheme in schemes and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or not re.fullmatch(r"[!-~]+", parts.netloc):
-        raise UsageError(f"{setting} is not a usable URL. Write it as http(s)://HOST[:PORT]/PATH.")
-    return parts
-
-
-def _login(url: SplitResult) -> dict[str, str]:
-    if not (url.username or url.password):
-        return {}
-    login = unquote(f"{url.username}:{url.password or ''}").encode()
-    return {"authorization": f"Basic {b2a_base64(login, newline=False).decode()}"}
-
-
-def _tls() -> ssl.SSLContext:
-    try:
-        return httpcore2.default_ssl_context()
-    except OSError as error:
-        raise UsageError(f"Cannot load certificates ({error}). Check SSL_CERT_FILE.") from error
+        url = httpx2.URL(base_url.strip())
+        if url.scheme in ("http", "https") and url.host and 0 < (url.port or 80) < 1 << 16:
+            return url
+    except (httpx2.InvalidURL, ValueError):
+        pass
+    raise UsageError("baseURL is not a usable URL. Write it as http(s)://HOST[:PORT]/PATH.")
 
 
 def _header_value(name: str, value: str) -> str:
@@ -116,32 +109,31 @@ def _header_value(name: str, value: str) -> str:
     return value.strip()
 
 
-def _proxy_for(url: SplitResult) -> httpcore2.Proxy | None:
-    if re.fullmatch(r"localhost|127(\.\d+){3}|::1", url.hostname or ""):
-        return None
-    if not any(name in os.environ or name.upper() in os.environ for name in _PROXY_VARIABLES):
-        return None
-    from urllib.request import getproxies, proxy_bypass
+def is_loopback(host: str) -> bool:
+    return bool(re.fullmatch(r"localhost|127(\.\d+){3}|::1", host))
 
+
+def _proxy_for(url: httpx2.URL) -> httpx2.Proxy | None:
+    """Only the variable that applies is read, so that a wrong one beside it does no harm."""
+    if is_loopback(url.host):
+        return None
     proxies = getproxies()
     address = proxies.get(url.scheme) or proxies.get("all")
-    if not address or proxy_bypass(url.netloc.rpartition("@")[2]):
+    if not address or proxy_bypass(url.netloc.decode()):
         return None
-    setting = f"The proxy in {url.scheme.upper()}_PROXY or ALL_PROXY"
-    proxy = _parse(address if "://" in address else f"http://{address}", setting, ("http", "https"))
-    login = (unquote(proxy.username or "").encode(), unquote(proxy.password or "").encode())
-    return httpcore2.Proxy(
-        f"{proxy.scheme}://{proxy.netloc.rpartition('@')[2]}", auth=login if any(login) else None
-    )
-
-
-def _by_name(headers: list[tuple[bytes, bytes]]) -> dict[str, str]:
-    return {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in headers}
+    address = address.replace("socks://", "socks5://")  # as GNOME writes it
+    try:
+        return httpx2.Proxy(address if "://" in address else f"http://{address}")
+    except (httpx2.InvalidURL, ValueError):
+        raise UsageError(
+            f"The proxy in {url.scheme.upper()}_PROXY or ALL_PROXY is not a usable URL. "
+            "Write it as http://HOST:PORT or socks5://HOST:PORT."
+        ) from None
 
 
 def _cause(error: BaseException) -> str:
     """The innermost reason, since the outer ones say only that every attempt failed."""
-    reason = "timed out" if isinstance(error, httpcore2.TimeoutException) else "connection closed"
+    reason = "timed out" if isinstance(error, httpx2.TimeoutException) else "connection closed"
     inner: BaseException | None = error
     while inner is not None and not isinstance(inner, TimeoutError):
         if isinstance(inner, ConnectionRefusedError):

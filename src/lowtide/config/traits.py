@@ -1,0 +1,182 @@
+"""What differs between hosts and families of models, as of 2027-01-04. The dialects read it."""
+
+import re
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Struct, structs
+
+
+class Traits(Struct, frozen=True, kw_only=True):
+    """How to write a request for one model on one host. The defaults suit a plain server."""
+
+    # The cache
+    cache_marks: bool = False  # nothing is cached unless `cache_control` asks
+    # Its place on a Chat Completions result. LiteLLM would put a part's mark inside the result,
+    # where Anthropic refuses it.
+    result_mark: Literal["part", "message"] = "message"
+    cache_options: bool = False  # OpenAI's breakpoints and `prewarm`
+    session_field: str | None = None  # keeps a session on the machine that has its cache
+    cache_ttl: float | None = None
+    least_output: int = 1
+    # Reasoning
+    keep_reasoning: dict[str, Any] = {}  # else the template drops it at the next user message
+    thinking_off: dict[str, Any] | None = None  # in place of the effort "none"
+    always_thinks: bool = False  # it refuses that effort
+    terse_effort: str | None = None  # if we know that it takes one
+    wants_reasoning: bool = False  # on every reply, whichever model wrote it
+    binds_thinking: bool = False  # a signature covers all that came before it
+    encrypted_reasoning: bool = False  # it takes reasoning back in no other form
+    # The rest
+    images: bool | None = None
+    output_field: str = "max_tokens"
+    longest_call_id: int | None = None  # None: as it is; Kimi needs its own "functions.NAME:N"
+    foreign_call: dict[str, Any] = {}  # further fields for a call that another model made
+    empty_ends_turn: bool = False  # an empty reply to results is meant, and would come again
+    throttles_as_quota: bool = False  # its limit per minute has the code `insufficient_quota`
+
+
+class Rule(Struct, frozen=True, kw_only=True):
+    """`sets` holds where every stated condition does."""
+
+    model: str = ""  # within the model's name
+    since: tuple[int, ...] = ()  # the least version, which is the first number in the name
+    hosts: tuple[str, ...] = ()  # how the host's name ends
+    provider: str | None = None
+    sets: dict[str, Any]
+
+
+_OPENAI = ("api.openai.com",)
+_AZURE = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+_ALIBABA = (".aliyuncs.com",)
+_OPENROUTER = ("openrouter.ai",)
+_DISABLED = {"thinking": {"type": "disabled"}}
+_DEEPSEEK = {
+    "wants_reasoning": True,
+    "thinking_off": _DISABLED,
+    "terse_effort": "none",
+    "always_thinks": False,
+    "binds_thinking": False,
+    "empty_ends_turn": False,
+    "session_field": None,
+}
+_CLAUDE = {"cache_marks": True, "binds_thinking": True, "empty_ends_turn": True}
+_KIMI_KEEPS = {"thinking": {"type": "enabled", "keep": "all"}}
+_GLM_KEEPS = {"thinking": {"type": "enabled", "clear_thinking": False}}
+
+
+def _either(hosted: dict[str, Any], **template: bool) -> dict[str, Any]:
+    """A gateway passes on the vendor's field; vLLM and llama.cpp read the template's."""
+    return hosted | {"chat_template_kwargs": template}
+
+
+# A later rule wins.
+RULES = (
+    Rule(provider="anthropic", sets=_CLAUDE),
+    Rule(provider="openai-responses", sets={"session_field": "prompt_cache_key"}),
+    # Families
+    Rule(
+        model="claude",
+        sets=_CLAUDE | {"longest_call_id": 40, "cache_ttl": 300, "images": True},
+    ),
+    Rule(model="claude", since=(5,), sets={"always_thinks": True, "terse_effort": "low"}),
+    Rule(model="gpt-", since=(5,), sets={"images": True, "terse_effort": "low"}),
+    Rule(model="gpt-", since=(5, 6), sets={"cache_ttl": 1800}),
+    Rule(model="deepseek", sets=_DEEPSEEK),
+    Rule(
+        model="gemini",
+        sets={
+            "images": True,
+            "foreign_call": {
+                "extra_content": {
+                    "google": {"thought_signature": "skip_thought_signature_validator"}
+                }
+            },
+        },
+    ),
+    Rule(model="gemini", since=(3,), sets={"always_thinks": True}),
+    Rule(
+        model="qwen",
+        since=(3,),
+        sets={
+            "cache_marks": True,
+            "result_mark": "part",
+            "throttles_as_quota": True,
+            "keep_reasoning": _either({"preserve_thinking": True}, preserve_thinking=True),
+            "thinking_off": _either({"enable_thinking": False}, enable_thinking=False),
+        },
+    ),
+    Rule(
+        model="kimi",
+        sets={
+            "keep_reasoning": _either(_KIMI_KEEPS, preserve_thinking=True),
+            "thinking_off": _either(_DISABLED, thinking=False),
+        },
+    ),
+    Rule(model="kimi", since=(2, 5), sets={"images": True}),
+    Rule(model="kimi", since=(2, 7), sets={"always_thinks": True}),
+    Rule(
+        model="glm",
+        sets={
+            "keep_reasoning": _either(_GLM_KEEPS, clear_thinking=False),
+            "thinking_off": _either(_DISABLED, enable_thinking=False),
+        },
+    ),
+    Rule(model="glm", since=(5, 3), sets={"always_thinks": True}),
+    # Hosts
+    Rule(hosts=("api.anthropic.com",), provider="anthropic", sets={"least_output": 0}),
+    Rule(hosts=("api.deepseek.com",), sets=_DEEPSEEK | {"cache_ttl": 7200}),
+    Rule(
+        hosts=_OPENAI + _AZURE,
+        sets={
+            "output_field": "max_completion_tokens",
+            "session_field": "prompt_cache_key",
+            "longest_call_id": 40,
+            "least_output": 16,
+        },
+    ),
+    Rule(hosts=_OPENAI + _AZURE, provider="openai-responses", sets={"encrypted_reasoning": True}),
+    Rule(hosts=_OPENAI + _AZURE, model="gpt-", since=(5, 6), sets={"cache_options": True}),
+    Rule(
+        hosts=_OPENROUTER,
+        provider="openai-compatible",
+        sets={"session_field": "session_id", "result_mark": "part"},
+    ),
+    Rule(
+        hosts=_ALIBABA + _OPENROUTER,
+        model="qwen",
+        sets={"cache_marks": True, "result_mark": "part", "cache_ttl": 300},
+    ),
+    Rule(hosts=_ALIBABA, sets={"throttles_as_quota": True}),
+    # Else its reasoning comes inside the text.
+    Rule(
+        hosts=("api.minimax.io", "api.minimaxi.com"),
+        sets={"keep_reasoning": {"reasoning_split": True}},
+    ),
+)
+
+
+def traits_of(name: str, base_url: str, provider: str) -> Traits:
+    traits, name, host = Traits(), name.lower(), _host(base_url)
+    for rule in RULES:
+        if (
+            rule.model in name
+            and (not rule.hosts or host.endswith(rule.hosts))
+            and rule.provider in (None, provider)
+            and (not rule.since or _version(name.rpartition(rule.model)[2]) >= rule.since)
+        ):
+            traits = structs.replace(traits, **rule.sets)
+    return traits
+
+
+def _version(text: str) -> tuple[int, ...]:
+    """(5, 6) of `-sonnet-5-6`, (3,) of `3-32b`, and nothing of `oss-120b` or `35-turbo`."""
+    found = re.search(r"(?<!\d)(\d)(?:[.-](\d)(?![\da-z]))?(?![\db])", text)
+    return tuple(int(number) for number in found.groups() if number) if found else ()
+
+
+def _host(url: str) -> str:
+    try:
+        return urlsplit(url).hostname or ""
+    except ValueError:
+        return ""  # the transport says what is wrong
