@@ -11,6 +11,7 @@ _MODULES = {
     "acp": "acp",
     "pydantic-ai": "pydantic_ai",
     "langchain": "langchain",
+    "postgres": "asyncpg",
     "prices": "genai_prices",
 }
 

@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any, TypeVar
 
 import msgspec
+
+T = TypeVar("T")
 
 KEY_MASK = "[redacted key]"
 MASKS = r"\[redacted (?:key|\$[\w.-]+(?: \d+)?)\]"
@@ -43,8 +46,13 @@ class Redactor:
             data = data.replace(secret, shown)
         return data
 
-    def is_in_json(self, encoded: bytes) -> bool:
-        return any(secret in encoded for secret in self._as_json)
+    def logged(self, event: T) -> tuple[T, bytes]:
+        """`event` with its secrets masked, and its JSON."""
+        line = msgspec.json.encode(event)
+        if any(secret in line for secret in self._as_json):
+            event = msgspec.convert(self._masked(msgspec.to_builtins(event)), type(event))
+            line = msgspec.json.encode(event)
+        return event, line
 
     def split(self, data: bytes) -> tuple[bytes, bytes]:
         """The start of a stream, masked, and the end that may be the beginning of a secret."""
@@ -71,6 +79,13 @@ class Redactor:
     def mask_in(self, text: str) -> str | None:
         """A mask in `text` that stands for a variable's value."""
         return next((mask for mask in self._values if mask in text), None)
+
+    def _masked(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._masked(key): self._masked(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._masked(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
 
     def _secret_across(self, data: bytes, cut: int) -> int | None:
         for secret in self._as_bytes:

@@ -34,14 +34,7 @@ class Transport:
         self._login = httpx2.BasicAuth(url.username, url.password) if url.userinfo else None
         self._idle = idle_seconds
         self._proxy = _proxy_for(url)
-        try:
-            self._http = httpx2.AsyncHTTPTransport(
-                verify=url.scheme == "https",  # plain HTTP need not wait for certificates to load
-                proxy=self._proxy,
-                limits=httpx2.Limits(max_connections=None, keepalive_expiry=_KEEPALIVE_SECONDS),
-            )
-        except OSError as error:
-            raise UsageError(f"Cannot load certificates ({error}). Check SSL_CERT_FILE.") from error
+        self._http = connections_to(url)
 
     async def stream(
         self, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
@@ -111,6 +104,18 @@ def _header_value(name: str, value: str) -> str:
 
 def is_loopback(host: str) -> bool:
     return bool(re.fullmatch(r"localhost|127(\.\d+){3}|::1", host))
+
+
+def connections_to(url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
+    """A pool of them, through the user's proxy if there is one for this host."""
+    try:
+        return httpx2.AsyncHTTPTransport(
+            verify=url.scheme == "https",  # plain HTTP need not wait for certificates to load
+            proxy=_proxy_for(url),
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=_KEEPALIVE_SECONDS),
+        )
+    except OSError as error:
+        raise UsageError(f"Cannot load certificates ({error}). Check SSL_CERT_FILE.") from error
 
 
 def _proxy_for(url: httpx2.URL) -> httpx2.Proxy | None:

@@ -119,10 +119,11 @@ class Writer:
             self._syncing = threading.Thread(target=self._flush)
             self._syncing.start()
 
-    def close(self) -> None:
+    def close(self, *, flush: bool = True) -> None:
         if self._syncing:
             self._syncing.join()
-        self._flush()
+        if flush:
+            self._flush()
         os.close(self._fd)
 
     def _flush(self) -> None:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec import structs
@@ -72,19 +71,9 @@ class Session(Journal):
     def _record(self, event: E) -> E:
         if self._writer is None:
             raise StorageError(f"Session {self.id} is not open for writing. Resume it first.")
-        line = _encode(event)
-        if self.spills.redactor.is_in_json(line):
-            event = msgspec.convert(self._redacted(msgspec.to_builtins(event)), type(event))
-            line = _encode(event)
+        event, line = self.spills.redactor.logged(event)
         self._writer.append(line + b"\n")
         return event
-
-    def _redacted(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {self._redacted(key): self._redacted(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self._redacted(item) for item in value]
-        return self.spills.redactor.text(value) if isinstance(value, str) else value
 
     def _find_images(self) -> None:
         """A provider opens an image by its path, which a sweep or a fork may have outdated."""
