@@ -37,6 +37,9 @@ class OpenSession:
         host = self.host
         try:
             self._set_up(first)
+            host.model = await self.router.looked_up(host.model)
+            if self._options.max_cost is not None:
+                host.require_prices("--max-cost")
             host.engine = await self.router.engine(host.model)
             await host.fire("start")
             self._begin()
@@ -68,8 +71,6 @@ class OpenSession:
         if not host.parent:
             read_only = [name for name, tool in host.tools.items() if tool.read_only]
             settings.check_names(read_only, list(host.providers))
-        if self._options.max_cost is not None:
-            host.require_prices("--max-cost")
 
     def _begin(self) -> None:
         """Give a new session its envelope, or mend what the end of an old one left open."""

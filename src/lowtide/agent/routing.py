@@ -1,15 +1,16 @@
 """Connecting an engine to the models that the settings name."""
 
 from lowtide.config.document import suggest
-from lowtide.config.model import Model, default_output
+from lowtide.config.model import Model
 from lowtide.context.budget import budget_for
 from lowtide.context.engine import Engine
 from lowtide.context.extension import Summarizer
 from lowtide.context.settings import Compaction, ContextSettings
 from lowtide.context.summary import Writer
-from lowtide.core.errors import LowtideError, UsageError
+from lowtide.core.errors import UsageError
 from lowtide.core.events import Route
 from lowtide.core.request import Provider
+from lowtide.models import lookup
 from lowtide.plugins import Host
 
 
@@ -25,9 +26,14 @@ class Router:
             self._providers[model.id] = self._host.providers[model.provider](model)
         return self._providers[model.id]
 
+    async def looked_up(self, model: Model) -> Model:
+        """With the window, prices and senses that only its server or a price list can tell."""
+        return await lookup.looked_up(model, self.provider(model), self._host.settings.home)
+
     async def engine(self, model: Model) -> Engine:
+        """For a model that has been looked up."""
         host, config = self._host, model.config
-        window, output = await self._limits(model)
+        window, output = _limits(model)
         host.settings.budget(model, window)  # refuses impossible settings, naming their file
         settings = host.settings.context(model)
         writer = await self._writer(model, settings.compaction or Compaction())
@@ -51,18 +57,13 @@ class Router:
             raise UsageError(f"{where}: summarizer: there is no `{name}`. {advice}")
         budget = None
         if compaction.summarization_model not in (None, model.id):
-            model = host.settings.model(compaction.summarization_model)
-            budget = budget_for(*await self._limits(model), ContextSettings())
+            model = await self.looked_up(host.settings.model(compaction.summarization_model))
+            budget = budget_for(*_limits(model), ContextSettings())
         return Writer(model.id, self.provider(model).complete, model.config.prices, budget)
 
-    async def _limits(self, model: Model) -> tuple[int, int]:
-        window, told = model.config.context_window, None
-        if window is None:
-            if (limits := await self.provider(model).limits()) is None:
-                raise LowtideError(
-                    f"{model.base_url} did not tell the window of {model.name}. Check that the "
-                    f"server is up and the key is right, or set contextWindow for {model.id}."
-                )
-            window, told = limits
-        usual = default_output(window)
-        return window, model.config.max_output_tokens or min(told or usual, usual)
+
+def _limits(model: Model) -> tuple[int, int]:
+    """Of a model that has been looked up."""
+    window, output = model.config.context_window, model.config.max_output_tokens
+    assert window and output
+    return window, output

@@ -77,6 +77,7 @@ class Runtime(Schedule):
         await self.route_to(self.settings.model(model_id))
 
     async def route_to(self, model: Model) -> None:
+        model = await self._open.router.looked_up(model)
         self.host.engine = await self._open.router.engine(model)
         self.host.model = model
 

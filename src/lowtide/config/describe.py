@@ -6,6 +6,7 @@ import msgspec
 
 from lowtide.config.builtin import BUILTINS
 from lowtide.config.model import ModelConfig
+from lowtide.config.price_list import with_list_prices
 from lowtide.config.rows import RowType, row_type
 from lowtide.config.secrets import masked
 from lowtide.config.settings import Settings
@@ -13,8 +14,8 @@ from lowtide.config.settings import Settings
 
 def effective(settings: Settings, model_id: str | None = None) -> dict[str, Any]:
     """Every value in force, with keys hidden."""
-    chosen = settings.find(model_id).model
-    listed = {chosen.id: chosen} | {key: entry.model for key, entry in settings.listed.items()}
+    chosen = with_list_prices(settings.find(model_id).model, settings.home)
+    others = [entry.model for key, entry in settings.listed.items() if key != chosen.id]
     return {
         "home": str(settings.home),
         "files": [str(path) for path in settings.files],
@@ -29,7 +30,7 @@ def effective(settings: Settings, model_id: str | None = None) -> dict[str, Any]
                     settings.secrets,
                 ),
             }
-            for model in listed.values()
+            for model in (chosen, *others)
         ],
         "plugins": [
             {

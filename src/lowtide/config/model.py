@@ -8,6 +8,8 @@ from lowtide.config.traits import Traits, traits_of
 from lowtide.core.prices import Prices
 from lowtide.core.section import Section
 
+Source = Literal["settings", "catalog", "server", "library"]  # of a figure; an earlier one wins
+
 
 class ModelConfig(Section, omit_defaults=True):
     """How to reach a model, how much it holds and what it costs."""
@@ -59,7 +61,9 @@ class Model(Struct, frozen=True):
     base_url: str
     config: ModelConfig
     key_source: str = "apiKey"  # where the user would mend the key: a variable or a file
-    priced_by: Literal["settings", "catalog", "server", "library"] | None = None
+    priced_by: Source | None = None
+    sized_by: Source | None = None  # what gave its window
+    looked_up: bool = False  # its server and the price library have been asked what else lacked
 
     @property
     def keyless(self) -> bool:

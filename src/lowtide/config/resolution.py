@@ -1,14 +1,14 @@
 """From a model as a file lists it, or just its name, to a model that can be called."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 from msgspec import Struct, structs
 
 from lowtide.config import document
 from lowtide.config.catalog import HOUR, KNOWN, hour_long, known
-from lowtide.config.model import Model, ModelConfig
+from lowtide.config.model import Model, ModelConfig, Source
 from lowtide.config.presets import APIS, PRESETS, USUAL_HOSTS, Preset, preset_at, presets_for
 from lowtide.core.errors import UsageError
 
@@ -47,9 +47,7 @@ def resolve(entry: document.ModelEntry, where: str, environment: Mapping[str, st
     return Listed(model, where, written, problem)
 
 
-def filled(
-    model: Model, facts: ModelConfig, source: Literal["catalog", "server", "library"]
-) -> Model:
+def filled(model: Model, facts: ModelConfig, source: Source) -> Model:
     """`model` with each figure that it lacks taken from `facts`."""
     config = model.config
     if facts.prices and not config.prices:
@@ -58,7 +56,9 @@ def filled(
             config, prices=hour_long(facts.prices) if an_hour else facts.prices
         )
         model = structs.replace(model, priced_by=source)
-    if not config.context_window:  # an output limit suits only the window that it came with
+    if facts.context_window and not config.context_window:
+        model = structs.replace(model, sized_by=source)
+        # An output limit suits only the window that it came with.
         output = config.max_output_tokens or facts.max_output_tokens
         config = structs.replace(
             config, context_window=facts.context_window, max_output_tokens=output
@@ -117,9 +117,15 @@ def _addressed(
             name, provider, url = short, provider or preset.provider, preset.base_url
         elif provider in USUAL_HOSTS:
             url = USUAL_HOSTS[provider].base_url
-    priced_by: Literal["settings"] | None = "settings" if stated.prices else None
-    provider = provider or "openai-compatible"
-    return Model(entry.id, provider, name, url.rstrip("/"), stated, priced_by=priced_by)
+    return Model(
+        id=entry.id,
+        provider=provider or "openai-compatible",
+        name=name,
+        base_url=url.rstrip("/"),
+        config=stated,
+        priced_by="settings" if stated.prices else None,
+        sized_by="settings" if stated.context_window else None,
+    )
 
 
 def _host_of(name: str, environment: Mapping[str, str]) -> tuple[Preset | None, str]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from lowtide.core.errors import Fault
 from lowtide.core.events import Call, Logged
 from lowtide.core.prices import Usage
 
@@ -26,6 +27,7 @@ class Retrying(Signal, tag="retrying"):
     error: str
     seconds: float
     usage: Usage | None = None
+    fault: Fault | None = None
 
 
 class ToolStarted(Signal, tag="tool/start"):

@@ -21,7 +21,7 @@ class Request(Struct, frozen=True):
     rewritten: int = 0
     # Think as little as the model allows. This forfeits the cache, so it writes no entry either.
     terse: bool = False
-    # False if no later request will begin with this one: then no cache entry is paid for.
+    # False on a cold cache that no later request will read: no entry is asked for, or paid for.
     cache: bool = True
 
 

@@ -5,14 +5,16 @@ import random
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from lowtide.config.catalog import off_peak_factor
+from lowtide.config.model import Model
 from lowtide.config.presets import preset_at
 from lowtide.config.traits import Traits
 from lowtide.core.errors import Fault, ModelError, UsageError
-from lowtide.core.events import Note, Reply, Result, User
+from lowtide.core.events import Envelope, Note, Reply, Result, User
 from lowtide.core.live import Emit, Notice, Retrying
 from lowtide.core.prices import Usage
 from lowtide.core.request import Request
@@ -24,12 +26,16 @@ from lowtide.models.misses import Misses
 from lowtide.models.stream import finished, read_into
 from lowtide.models.transport import Transport, Unreachable
 
+if TYPE_CHECKING:
+    from lowtide.models.listing import Listing
+
 FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 30
 _LONGEST_WAIT = 300  # a server that asks for more is reported instead
 _LONGEST_RENEWAL_WAIT = 2  # the entry is about to expire
 _RETRIES = 5
 _RETRIES_WHEN_LIMITED = 8  # at least 68 s, so a limit per minute has passed
+_GREETING_TOKENS = 16
 _LINGER = 0.25  # for the end of a finished stream, so that its connection can be used again
 _PASSING: tuple[Fault, ...] = ("rate_limit", "server", "network", "stalled", "empty")
 _HEADERS = {
@@ -52,17 +58,15 @@ class HttpProvider:
                 f" Copy it again into {model.key_source}."
             )
         headers = _HEADERS | dialect.headers(key) | model.config.headers
-        self.transport = Transport(model.base_url, headers, model.config.idle_timeout_seconds)
-        self.path = dialect.path(self.transport.path)
-        self._accounts = Accounts(model, self.transport.origin + self.path)
+        self._transport = Transport(model.base_url, headers, model.config.idle_timeout_seconds)
+        self._path = dialect.path(self._transport.path)
+        self._accounts = Accounts(model, self._transport.origin + self._path)
         self._preset = preset_at(model.base_url)
         self._misses = Misses()
         self._void_before = 0  # thinking before this event has been refused
         self._plain_passed = False
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
-        if self._preset and not self._preset.local and self.dialect.model.keyless:
-            raise self._accounts.explained(ModelError("", "auth"))
         # After results, an empty reply may mean that all is said. Claude's does, and would come
         # again. Another model's may be a fault, so it is asked once more.
         may_end = _follows_results(request)
@@ -83,20 +87,47 @@ class HttpProvider:
                 wait = self._wait(request, error, retries)
                 if wait is None:
                     raise self._accounts.explained(error) from None
-                emit(Retrying(self._accounts.cause(error), wait, error.usage))
+                emit(Retrying(self._accounts.cause(error), wait, error.usage, error.fault))
             retries += 1
             await asyncio.sleep(wait)
 
     async def limits(self) -> tuple[int, int | None] | None:
-        from lowtide.models.limits import ask_limits
+        told = (await self.listing.about(self.dialect.model.name)).config
+        return (told.context_window, told.max_output_tokens) if told.context_window else None
 
-        return await ask_limits(self.transport, self.path, self.dialect.model.name)
+    async def names(self) -> list[str]:
+        """The models that the server offers."""
+        try:
+            return await self.listing.names()
+        except ModelError as error:
+            raise self._accounts.explained(error) from None
+
+    async def greet(self) -> Reply:
+        """The smallest request that shows the address, the key and the model's name to be right."""
+        envelope = Envelope("", [], 0, 0)
+        request = Request(envelope, [User("Say OK.", 0)], _GREETING_TOKENS, cache=False)
+        try:
+            return await self._mending(request, lambda _: None)
+        except ModelError as error:
+            raise self._accounts.explained(error) from None
+
+    def use(self, model: Model) -> None:
+        """The same route, now that more is known of its model."""
+        self.dialect = type(self.dialect)(model, self.dialect.traits)
+
+    @property
+    def listing(self) -> "Listing":
+        from lowtide.models.listing import Listing
+
+        return Listing(self._transport, self._path)
 
     async def aclose(self) -> None:
-        await self.transport.aclose()
+        await self._transport.aclose()
 
     async def _mending(self, request: Request, emit: Emit) -> Reply:
         """Send the request, and again without each thing of ours that the route refuses."""
+        if self._preset and not self._preset.local and self.dialect.model.keyless:
+            raise ModelError("", "auth")
         dialect, void_before, guessed = self.dialect, self._void_before, False
 
         def written() -> bytes:
@@ -152,7 +183,7 @@ class HttpProvider:
                     emit(delta)
 
         try:
-            async with aclosing(self.transport.stream(self.path, body, purpose)) as chunks:
+            async with aclosing(self._transport.stream(self._path, body, purpose)) as chunks:
                 await read_into(partial, chunks, progress)
                 await _drain(chunks)
         except ModelError as error:
@@ -212,7 +243,7 @@ class HttpProvider:
             passing = error.should_retry and error.fault not in ("overflow", "too_large")
         if not passing or retries >= allowed:
             return None
-        if isinstance(error, Unreachable) and not self.transport.answered:
+        if isinstance(error, Unreachable) and not self._transport.answered:
             return None  # far more likely a wrong address than an outage
         if error.retry_after is not None:
             longest = _LONGEST_RENEWAL_WAIT if request.purpose == "keep-warm" else _LONGEST_WAIT
