@@ -91,16 +91,17 @@ def test_suggested_patch_loads_and_gives_the_promised_bill(story, replay, tmp_pa
     ("harness", "tool", "kept"), [("pi", "Read", 0), ("pi", "bash", 1), ("lowtide", "read", 1)]
 )
 def test_only_another_harnesss_reads_lose_their_line_numbers(harness, tool, kept):
+    reply = events.Reply(calls=[events.Call("a", tool, '{"path": "a.py"}')])
     numbered = events.Result("a", tool, "  9→one\n 10→two\n", 9)
-    recording = Recording([events.Header(1, "s", "", harness=harness), numbered])
-    assert recording.events[0].text == (numbered.text if kept else "one\ntwo\n")
+    recording = Recording([events.Header(1, "s", "", harness=harness), reply, numbered])
+    assert recording.events[1].text == (numbered.text if kept else "one\ntwo\n")
 
 
 def test_list_of_edits_counts_like_one_edit(story):
     old = 'a line that is "quoted"\n\tand the next'
     work(story, 1, old)
-    story.step(5, "edit", oldText=old)
-    story.step(5, "edit", edits=[{"oldText": old}])
+    story.step(5, "edit", path="a", oldText=old, newText="")
+    story.step(5, "edit", path="a", edits=[{"oldText": old, "newText": ""}])
     recording = Recording(story.events)
     _, flat, nested = recording.written
     assert recording.written[flat] == recording.written[nested] and recording.needs[nested]

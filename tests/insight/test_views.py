@@ -56,16 +56,15 @@ def test_csv_cell_cannot_become_a_formula(story, name):
     assert (event["kind"], first["growth"], int(last["growth"]) < 0) == ("compaction", "", True)
 
 
-def test_charts_stay_light_and_address_every_step(story):
-    story.steps(5_000, 100)
+def test_charts_stay_light_and_a_spike_leads_to_its_own_step(story):
+    story.steps(2_507, 100)
+    story.step(hit=0, model=900)
+    story.compact()
+    story.steps(2_492, 10)
     report = story.report
     for chart in (charts.context, charts.cache, charts.cost, charts.time):
         svg = chart(report, Phrasebook())
-        spans = [
-            range(int(a), int(b) + 1)
-            for a, b in re.findall(r'seq="(\d+)" data-seq-end="(\d+)', svg)
-        ]
-        assert {step.seq for step in report.steps} <= {seq for span in spans for seq in span}
+        assert f'data-seq="{report.steps[2_507].seq}"' in svg
         assert len(svg) < 70_000
         assert "style" not in svg
 

@@ -14,8 +14,9 @@ from lowtide.core.layout import wrap
 from lowtide.core.text import clean, inert
 from lowtide.insight import sources, wording
 from lowtide.insight.doctor import describe, diagnose
+from lowtide.insight.importers import Log
 from lowtide.insight.phrases import Phrasebook
-from lowtide.insight.terminal import findings_text
+from lowtide.insight.terminal import findings_text, joined, shares_text
 
 
 @click.command()
@@ -38,32 +39,35 @@ def command(
     """Diagnose a session. Findings come with evidence and advice, the largest stake first.
 
     With no argument, it reads the latest sessions of lowtide, DSH, Claude Code, Codex and pi
-    from their usual folders. It changes nothing.
+    from their usual folders. Of a folder, it reads the latest logs. It changes nothing.
     """
     wanted, own, width = source or session, own_sessions(), stats.width()
-    paths = [sources.locate(wanted, own)] if wanted else sources.recent(own, limit)
+    paths = sources.named(wanted, own)[:limit] if wanted else sources.recent(own, limit)
+    assumed = stats.assumed_route(profile, patches, model)
     examined, findings, unread = [], [], []
     for path in paths:
-        log, name = stats.open_log(path, profile, patches, model), clean(str(path))
+        log, name = Log(path, assumed), clean(str(path))
         try:
             with stats.progress(log) as advance:
                 report = sources.measure(log, advance)
         except LowtideError as error:
-            if wanted:
+            if wanted and len(paths) == 1:
                 raise
             unread.append({"path": name, "error": clean(str(error))})
             continue
         found = diagnose(report)
         about = {"id": report.id, "harness": report.harness, "path": name}
-        examined.append(about | {"totals": report.totals, "findings": len(found)})
+        figures = {"totals": report.totals, "money": report.money, "time": report.time}
+        examined.append(about | figures | {"findings": len(found)})
         for finding in found:
             said = describe(finding, say, report.harness)
             text = {"title": said.title, "advice": said.advice, "session": report.id}
             findings.append((finding, msgspec.to_builtins(finding) | text))
         if not as_json:
             heading = wrap(f"{wording.heading(report, say)} · {usd(report.totals.cost)}", width)
+            shares = shares_text(report, say, width) if len(paths) == 1 else []
             body = findings_text(report, found, say, width)
-            show("\n".join([inert(name), *heading, *[""] * bool(found), body, ""]))
+            show(joined([[inert(name), *heading], *shares, [body]]) + "\n")
     if as_json:
         ranked = [entry for _, entry in sorted(findings, key=lambda pair: -pair[0].share)]
         show_json({"findings": ranked, "sessions": examined, "unread": unread})

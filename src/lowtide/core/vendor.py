@@ -10,6 +10,13 @@ from lowtide.core.prices import Usage
 Record = dict[str, Any]
 
 _WITHIN_INPUT = ("cached_tokens", "cached_input_tokens", "prompt_cache_hit_tokens")
+_WRITTEN = (
+    "cache_creation_input_tokens",
+    "cache_write_input_tokens",
+    "cache_write_tokens",
+    "cacheWriteTokens",
+    "cacheWrite",
+)
 
 
 def text_of(content: Any) -> str:
@@ -39,7 +46,7 @@ def usage_of(given: Record | None) -> Usage | None:
     details = given.get("prompt_tokens_details") or given.get("input_tokens_details") or {}
     plain = count_of(given, "prompt_tokens", "input_tokens", "inputTokens", "input")
     output = count_of(given, "completion_tokens", "output_tokens", "outputTokens", "output")
-    written = count_of(given, "cache_creation_input_tokens", "cacheWriteTokens", "cacheWrite")
+    written = count_of(given | details, *_WRITTEN)
     apart = count_of(given, "cache_read_input_tokens", "cacheReadTokens", "cacheRead")
     within = count_of(given | details, *_WITHIN_INPUT)
     if plain is None:

@@ -1,10 +1,10 @@
 """Charts as inline SVG. Colours come from the classes in stats.css; there is no script or style.
 
-A chart has at most `_COLUMNS` columns. Each has a `data-seq` to `data-seq-end` range of steps.
+A chart has at most `_COLUMNS` columns. The `data-seq` of each is the step that stands out in it.
 Positions are percentages, so a chart fills any width while its text keeps its size.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from math import ceil
 
@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 from lowtide.core.figures import percent, seconds, tokens, usd
 from lowtide.insight import series, wording
 from lowtide.insight.phrases import Phrasebook
-from lowtide.insight.report import KINDS, Report
+from lowtide.insight.report import KINDS, Report, Step
 
 _COLUMNS = 240
 _TIME_UNITS = {1: "s", 60: "m", 3600: "h"}
@@ -21,7 +21,7 @@ _TIME_UNITS = {1: "s", 60: "m", 3600: "h"}
 
 def context(report: Report, say: Phrasebook) -> Markup:
     """The context of each step by kind, with the trigger and the events."""
-    plot = _Plot(report, series.context_top(report), tokens)
+    plot = _Plot(report, series.context_top(report), tokens, lambda step: step.context)
     peaks = [series.largest(bucket) for bucket in plot.buckets]
     plot.stack({kind: [step.parts.get(kind, 0) for step in peaks] for kind in KINDS})
     if report.trigger and report.trigger <= plot.top:
@@ -42,7 +42,8 @@ def context(report: Report, say: Phrasebook) -> Markup:
 
 def cache(report: Report, say: Phrasebook) -> Markup:
     """The share of each prompt that was read from the cache, and the share that was missed."""
-    plot, hits, lost, tips = _Plot(report, 1, percent), [], [], []
+    plot = _Plot(report, 1, percent, lambda step: step.miss.tokens if step.miss else 0)
+    hits, lost, tips = [], [], []
     for bucket in plot.buckets:
         known = [step for step in bucket if step.cache_read_tokens is not None]
         sent = sum(step.context for step in known) or 1
@@ -57,33 +58,48 @@ def cache(report: Report, say: Phrasebook) -> Markup:
 def cost(report: Report, say: Phrasebook) -> Markup:
     """What had been spent by each step, summaries and subagents included."""
     total = report.totals.cost
-    plot = _Plot(report, series.ceiling(total or 0), lambda amount: f"${amount:g}")
+    top = series.ceiling(total or 0)
+    plot = _Plot(report, top, lambda amount: f"${amount:g}", lambda step: step.whole_cost or 0)
     spent = [bucket[-1].spent or 0 for bucket in plot.buckets]
     plot.stack({"spent": spent})
     return plot.svg(say("chart-cost"), say, map(usd, spent), known=total is not None)
 
 
 def time(report: Report, say: Phrasebook) -> Markup:
-    """Time in the model and in tools, summed up to each step, so that one wait flattens nothing."""
+    """Time by its use, summed up to each step, so that one long wait flattens nothing."""
     buckets = series.buckets(report.steps, _COLUMNS)
     model = list(accumulate(sum(s.model_seconds or 0 for s in b) for b in buckets))
     tools = list(accumulate(sum(s.tool_seconds or 0 for s in b) for b in buckets))
-    whole = model[-1] + tools[-1] if buckets else 0
+    waits = list(accumulate(sum(s.wait_seconds or 0 for s in b) for b in buckets))
+    whole = model[-1] + tools[-1] + waits[-1] if buckets else 0
     unit = max((unit for unit in _TIME_UNITS if unit * 2 <= whole), default=1)
-    top = series.ceiling(whole / unit) * unit
-    plot = _Plot(report, top, lambda span: f"{span / unit:g}{_TIME_UNITS[unit]}")
-    plot.stack({"model": model, "tool": tools})
-    tips = (
-        f"{say('model')} {seconds(a)}\n{say('tools')} {seconds(b)}"
-        for a, b in zip(model, tools, strict=True)
+    plot = _Plot(
+        report,
+        top=series.ceiling(whole / unit) * unit,
+        label=lambda span: f"{span / unit:g}{_TIME_UNITS[unit]}",
+        weight=lambda step: step.wall_seconds or 0,
     )
-    return plot.svg(say("chart-time"), say, tips, known=report.totals.model_seconds is not None)
+    plot.stack({"model": model, "tool": tools, "wait": waits})
+    names = [say("model"), say("tools"), say("waiting")]
+    tips = (
+        "\n".join(f"{name} {seconds(span)}" for name, span in zip(names, spans, strict=True))
+        for spans in zip(model, tools, waits, strict=True)
+    )
+    return plot.svg(say("chart-time"), say, tips, known=whole > 0)
 
 
 class _Plot:
-    def __init__(self, report: Report, top: float, label: Callable[[float], str]) -> None:
-        self.top, self._label, self._steps = top, label, len(report.steps)
-        self.buckets = series.buckets(report.steps, _COLUMNS)
+    """Of the steps that share a column, the one of most `weight` is opened by a click on it."""
+
+    def __init__(
+        self,
+        report: Report,
+        top: float,
+        label: Callable[[float], str],
+        weight: Callable[[Step], float],
+    ) -> None:
+        self.top, self._label, self._weight, self._steps = top, label, weight, len(report.steps)
+        self.buckets: list[Sequence[Step]] = series.buckets(report.steps, _COLUMNS)
         self._areas: list[str] = []
         self._over: list[str] = []
 
@@ -134,7 +150,8 @@ class _Plot:
             yield f'<line class="lt-grid" x2="100%" y1="{y}" y2="{y}"/>'
             yield f'<text x="-8" y="{y}" dy="4" text-anchor="end">{escape(label)}</text>'
         yield f'<text y="100%" dy="18">{say("step-n", n=1)}</text>'
-        for share, anchor in ((50, "middle"), (100, "end"))[self._steps < 8 :]:
+        anchors = {50: "middle", 100: "end"} if self._steps >= 8 else {100: "end"}
+        for share, anchor in anchors.items():
             number = self._steps * share // 100
             yield f'<text x="{share}%" y="100%" dy="18" text-anchor="{anchor}">{number}</text>'
 
@@ -144,7 +161,7 @@ class _Plot:
             span = first.number if first is last else f"{first.number}–{last.number}"
             yield (
                 f'<rect class="lt-column" x="{index}" width="1" height="100" '
-                f'data-seq="{first.seq}" data-seq-end="{last.seq}">'
+                f'data-seq="{max(bucket, key=self._weight).seq}">'
                 f"<title>{say('step-n', n=span)}: {escape(tip)}</title></rect>"
             )
 

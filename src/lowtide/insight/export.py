@@ -9,19 +9,37 @@ from lowtide.core.text import inert
 from lowtide.insight import wording
 from lowtide.insight.report import KINDS, Report, Step
 
-_STEP = (
-    *("kind", "seq", "turn", "step", "time", "model", "context", "growth", "inputTokens"),
-    *("cacheReadTokens", "outputTokens", "hitRate", "missCause", "missTokens", "cost"),
-    *("firstTokenSeconds", "tokensPerSecond", "modelSeconds", "toolSeconds", "wallSeconds"),
+_STEP = [
+    "kind",
+    "seq",
+    "turn",
+    "step",
+    "time",
+    "model",
+    "context",
+    "growth",
+    "inputTokens",
+    "cacheReadTokens",
+    "outputTokens",
+    "hitRate",
+    "missCause",
+    "missTokens",
+    "cost",
+    "firstTokenSeconds",
+    "tokensPerSecond",
+    "modelSeconds",
+    "toolSeconds",
+    "wallSeconds",
     *(f"{kind}Tokens" for kind in KINDS),
     "detail",
-)
-_EVENT = ("freed", "summaryTokens", "seconds")
+]
+_EVENT = ["freed", "summaryTokens", "seconds"]
+_LAST = ["waitSeconds", "subagentCost"]  # after all others, which so keep their places
 
 
 def write_csv(report: Report, file: TextIO, *, events: bool = False) -> None:
     """An unknown figure is an empty cell."""
-    columns = _STEP + _EVENT if events else _STEP
+    columns = _STEP + _EVENT + _LAST if events else _STEP + _LAST
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(columns)
     for row in wording.in_order(report.steps, report.events if events else []):
@@ -31,10 +49,10 @@ def write_csv(report: Report, file: TextIO, *, events: bool = False) -> None:
             values |= {f"{kind}Tokens": row.parts.get(kind, 0) for kind in KINDS}
             if row.miss:
                 values |= {"missCause": row.miss.cause, "missTokens": row.miss.tokens}
-        writer.writerow(_cell(values.get(column)) for column in columns)
+        writer.writerow(inert_cell(values.get(column)) for column in columns)
 
 
-def _cell(value: object) -> object:
+def inert_cell(value: object) -> object:
     if isinstance(value, float):
         return round(value, 8)
     if not isinstance(value, str):

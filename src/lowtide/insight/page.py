@@ -13,13 +13,15 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from lowtide.insight import charts, wording
+from lowtide.insight import charts, spend_views, wording
 from lowtide.insight.doctor import describe, diagnose
 from lowtide.insight.phrases import FORMATS, Phrasebook
 from lowtide.insight.report import KINDS, Mark, Report, Turn
+from lowtide.insight.spend import GROUPS, Spend
 
 TEMPLATES = Path(__file__).with_name("templates")
 STYLESHEET = TEMPLATES / "stats.css"
+_MOST_STEPS = 2_000
 
 
 def macros(say: Phrasebook) -> Any:
@@ -27,10 +29,32 @@ def macros(say: Phrasebook) -> Any:
     return _environment(say.language).get_template("macros.html").module
 
 
-def page(report: Report, say: Phrasebook) -> str:
+def page(report: Report, say: Phrasebook, sort: str | None = None) -> str:
+    """It lists the latest steps, or the worst by the column `sort`."""
+    total, listed = len(report.steps), list[object]()
+    if sort:
+        listed += wording.sorted_by(sort, report.steps)[:_MOST_STEPS]
+    elif total:
+        listed += wording.between(report, max(1, total - _MOST_STEPS + 1), total)
+    return _standalone(
+        "session.html",
+        say,
+        report=report,
+        found=diagnose(report),
+        listed=listed,
+        sort=sort,
+        most=_MOST_STEPS,
+        address=lambda step, _seq: f"#step-{step}",
+    )
+
+
+def spend_page(spend: Spend, say: Phrasebook) -> str:
+    return _standalone("spend.html", say, spend=spend)
+
+
+def _standalone(template: str, say: Phrasebook, **values: object) -> str:
     style = Markup(STYLESHEET.read_text(encoding="utf-8"))
-    template = _environment(say.language).get_template("page.html")
-    return template.render(report=report, found=diagnose(report), style=style)
+    return _environment(say.language).get_template(template).render(values, style=style)
 
 
 def templates_in(folder: Path) -> Environment:
@@ -56,4 +80,5 @@ def _environment(language: str) -> Environment:
     }
     environment.globals |= {"say": Phrasebook(language), "KINDS": KINDS, "describe": describe}
     environment.globals |= {"charts": charts, "wording": wording}
+    environment.globals |= {"spend_views": spend_views, "GROUPS": GROUPS}
     return environment

@@ -1,37 +1,36 @@
-"""The one computation behind every view of a session: a fold from events to a `Report`."""
+"""The one computation behind every view of a session: from its events to a `Report`."""
 
-import re
-from collections import Counter
 from collections.abc import Iterable
 
-from msgspec import Struct, structs
-
-from lowtide.context.view import View, kinds
 from lowtide.core import calls
+from lowtide.core.effects import Effect
 from lowtide.core.events import (
     Attempt,
     Call,
     Checkpoint,
+    Continued,
     Header,
-    Item,
     Logged,
     Note,
     Reply,
     Result,
+    Rewind,
     Rewrite,
     Route,
     TurnEnd,
     Undo,
     User,
 )
-from lowtide.core.prices import Usage
 from lowtide.core.text import inert, one_line
+from lowtide.core.tokens import estimate
+from lowtide.insight.baseline import Baseline
+from lowtide.insight.contents import Contents, Revision
+from lowtide.insight.misses import MissFinder, started
 from lowtide.insight.report import (
-    Cause,
     Mark,
     MarkKind,
-    Miss,
     MissTotal,
+    Pace,
     Report,
     Step,
     ToolUse,
@@ -39,30 +38,10 @@ from lowtide.insight.report import (
     Turn,
     plus,
 )
+from lowtide.insight.shares import Tally, cost_by_use
 
-_LEAST_MISS = 1024  # caches store whole blocks, so a few tokens always fall short
-_SHORTEST_TTL = 300  # assumed where the model's is unknown
-READS = re.compile(r"(?i:read|read_file|view)$")
-_SHELL_READS = re.compile(r"(?:cat|nl|head|sed -n) [^<>]*$")
-
-
-class _Pace(Struct):
-    """The sums behind the two averages of a `Totals`."""
-
-    waits: int = 0
-    waited: float = 0.0
-    written: int = 0
-    writing: float = 0.0
-
-    def add(self, step: Step, totals: Totals) -> None:
-        if step.first_token_seconds is not None:
-            self.waits += 1
-            self.waited += step.first_token_seconds
-            totals.first_token_seconds = self.waited / self.waits
-        if step.tokens_per_second and step.output_tokens:
-            self.written += step.output_tokens
-            self.writing += step.output_tokens / step.tokens_per_second
-            totals.tokens_per_second = self.written / self.writing
+_DELEGATING = ("subagent", "task", "agent")  # tools, for a log that does not name the call
+_SHORTEST_BURST = 0.01  # seconds; the speed of a quicker reply says nothing
 
 
 class Stats:
@@ -72,19 +51,26 @@ class Stats:
     """
 
     def __init__(self, events: Iterable[Logged] = ()) -> None:
-        self._report, self._view = Report(), View()
-        self._kinds: dict[int, dict[str, int]] = {}  # of each reply in the context
-        self._held: Counter[str] = Counter()  # estimated tokens in the context, by kind
-        self._open: dict[str, ToolUse] = {}
-        self._reading: dict[str, str] = {}  # call -> what it reads
-        self._read: dict[str, int] = {}  # what was read -> its latest result
-        self._folded = 0  # results up to this one have left the context
-        self._rewritten = False  # since the last step
-        self._summary_cost: float | None = None
+        self._report, self._contents = Report(), Contents()
+        self._view = self._contents.view
+        self._misses, self._baseline = MissFinder(), Baseline()
+        self._money, self._time = Tally(), Tally()
+        self._paces = (Pace(), Pace())  # the session's and the turn's
+        self._calls: dict[str, tuple[Step, ToolUse]] = {}  # by id
+        self._tries: list[Attempt] = []  # that failed on the way to the next step
+        self._waited: float | None = None  # for retries and summaries, since the last step
+        self._renewals = 0  # since the last step
+        self._summary_cost: float | None = None  # since the last checkpoint
         self._last: float | None = None  # the latest moment of the current turn
-        self._paces = (_Pace(), _Pace())  # the session's and the turn's
         for event in events:
             self.add(event)
+
+    @property
+    def latest(self) -> Step:
+        return self._report.steps[-1]
+
+    def effect(self, call: Call) -> Effect:
+        return self._view.effect(call)
 
     def add(self, event: Logged) -> None:
         report = self._report
@@ -97,16 +83,19 @@ class Stats:
                 self._user(event)
             case Note():
                 if event.shown and event.text:
-                    self._enter(event, Note(".", event.tokens, seq=event.seq))
-            case Rewrite() | Checkpoint() | Undo():
-                self._rewrite(event)
+                    self._contents.enter(event)
+            case Rewrite() | Checkpoint() | Undo() | Rewind():
+                self._revision(event)
             case Attempt():
                 self._attempt(event)
+            case Continued():
+                self._last = event.time
             case TurnEnd():
                 self._tick(event)
-                self._last = None
+                self._last, self._waited, self._tries = None, None, []
             case Header():
                 report.id, report.cwd, report.harness = event.id, event.cwd, event.harness
+                self._view.apply(event)
             case Route():
                 report.window, report.trigger = event.window, event.trigger
                 report.prices = event.prices
@@ -119,183 +108,211 @@ class Stats:
 
     def report(self) -> Report:
         """The session so far. It is the same object each time, and later events change it."""
-        self._report.context = self._view.count
-        parts = self._parts(self._view.count)
-        self._report.composition = dict(sorted(parts.items(), key=lambda part: -part[1]))
-        return self._report
+        report, parts = self._report, self._contents.parts(self._view.count)
+        report.context = self._view.count
+        report.composition = dict(sorted(parts.items(), key=lambda part: -part[1]))
+        report.money, report.time = self._money.ranked(), self._time.ranked()
+        report.totals.saved = self._baseline.saved
+        return report
 
     def _user(self, user: User) -> None:
         turns = self._report.turns
-        if not turns or turns[-1].totals.steps or self._last is None:
+        if not turns or self._last is None or (turns[-1].totals.steps and not user.steers):
             self._begin(user, _line(user.text, 240))
-        self._enter(user, User("", user.tokens, seq=user.seq))
+        self._contents.enter(user)
         if user.spill:
             self._mark(user, "spill", freed=self._view.scaled(user.spill.tokens - user.tokens))
 
     def _begin(self, event: Logged, prompt: str) -> None:
         turns = self._report.turns
         turns.append(Turn(event.seq, len(turns) + 1, prompt, event.time or None))
-        self._paces, self._last = (self._paces[0], _Pace()), event.time
+        self._paces, self._last = (self._paces[0], Pace()), event.time
 
     def _reply(self, reply: Reply) -> None:
-        report, view = self._report, self._view
+        report = self._report
         if not report.turns:
             self._begin(reply, "")
-        turn, previous = report.turns[-1], report.steps[-1] if report.steps else None
+        previous = report.steps[-1] if report.steps else None
+        step = self._step(reply, previous)
+        self._clock(step, reply, previous)
+        if previous and previous.input_tokens and step.input_tokens and not self._misses.revised:
+            _hold_to(previous.calls, step.growth or 0)
+        step.miss = self._misses.step(reply, step, previous, self._view.route)
+        self._baseline.step(reply, step, self._view.route)
+        report.steps.append(step)
+        self._count(step, reply)
+        self._contents.enter(reply)
+        self._tick(reply)
+
+    def _step(self, reply: Reply, previous: Step | None) -> Step:
         usage = reply.usage if reply.usage and reply.usage.input else None
-        context = usage.input if usage else view.count
-        parts: dict[str, int] = {}
-        for kind, size in self._parts(context).items():
-            kind = "results" if kind.startswith("results") else kind
-            parts[kind] = parts.get(kind, 0) + size
-        self._open, self._reading = {}, {}
+        context = usage.input if usage else self._view.count
         step = Step(
-            *(reply.seq, len(report.steps) + 1, turn.number, reply.time or None),
+            seq=reply.seq,
+            number=len(self._report.steps) + 1,
+            turn=len(self._report.turns),
+            time=reply.time or None,
             model=reply.model or None,
             context=context,
             growth=context - previous.context if previous else None,
-            trigger=report.trigger,
-            parts=parts,
-            calls=[self._call(call) for call in reply.calls],
+            trigger=self._report.trigger,
+            parts=self._contents.layers(context),
+            calls=[],
             cost=reply.cost,
-            first_token_seconds=reply.first_token,
-            model_seconds=reply.seconds,
-            wall_seconds=reply.seconds,
+            renewals=self._renewals,
         )
-        if previous and previous.time and reply.time:
-            step.pause = max(0.0, reply.time - (reply.seconds or 0) - previous.time)
+        self._renewals = 0
+        step.calls = [self._call(step, call) for call in reply.calls]
         if usage:
-            self._meter(step, usage, previous)
-            if previous and previous.input_tokens and not self._rewritten:
-                _hold_to(previous.calls, step.growth or 0)
-        report.steps.append(step)
+            step.input_tokens, step.output_tokens = usage.input, usage.output
+            step.cache_read_tokens = usage.cache_read
+            if usage.cache_read is not None:
+                step.hit_rate = usage.cache_read / usage.input
+        return step
+
+    def _clock(self, step: Step, reply: Reply, previous: Step | None) -> None:
+        step.first_token_seconds, step.model_seconds = reply.first_token, reply.seconds
+        if any(failed.seconds is None and failed.time > started(reply) for failed in self._tries):
+            # Format 1 timed the tries, their waits and the reply as one.
+            step.model_seconds = None
+            self._wait("retries", reply.seconds, reply)
+        writing = (step.model_seconds or 0) - (step.first_token_seconds or 0)
+        if step.output_tokens is not None and writing >= _SHORTEST_BURST and credible(reply):
+            step.tokens_per_second = step.output_tokens / writing
+        step.wait_seconds, self._waited, self._tries = self._waited, None, []
+        step.wall_seconds = plus(step.model_seconds, step.wait_seconds)
+        if previous and previous.time and reply.time:
+            step.pause = max(0.0, started(reply) - previous.time)
+
+    def _count(self, step: Step, reply: Reply) -> None:
+        report, turn = self._report, self._report.turns[-1]
         if reply.model and reply.model not in report.models:
             report.models.append(reply.model)
-        turn.context, turn.growth = context, turn.growth + (step.growth or 0)
+        turn.context, turn.growth = step.context, turn.growth + (step.growth or 0)
         for totals, pace in zip(self._totals, self._paces, strict=True):
-            totals.steps += 1
-            totals.calls += len(reply.calls)
-            totals.peak_context = max(totals.peak_context, context)
-            totals.unmetered_steps += usage is None
-            totals.unpriced_steps += reply.cost is None
-            totals.pay(reply.usage, reply.cost, reply.seconds)
+            totals.add_step(step)
+            totals.pay(reply.usage, reply.cost)
             pace.add(step, totals)
+        if not credible(reply):
+            report.undercounted_steps += 1
         step.spent = report.totals.cost
-        self._rewritten, self._summary_cost = False, None
-        self._enter(reply, Reply(usage=usage, tokens=reply.tokens, seq=reply.seq))
-        self._tick(reply)
+        if step.miss:
+            report.misses.setdefault(step.miss.cause, MissTotal()).add(step.miss)
+        for kind, cost in cost_by_use(step, reply.usage, report.prices).items():
+            self._money.book(kind, cost, step.number, step.seq)
+        self._time.book("model", step.model_seconds, step.number, step.seq)
 
-    def _meter(self, step: Step, usage: Usage, previous: Step | None) -> None:
-        step.input_tokens, step.output_tokens = usage.input, usage.output
-        step.cache_read_tokens = usage.cache_read
-        writing = (step.model_seconds or 0) - (step.first_token_seconds or 0)
-        if writing >= 0.01:  # less is one burst, whose speed says nothing
-            step.tokens_per_second = usage.output / writing
-        if usage.cache_read is None:
-            return
-        step.hit_rate = usage.cache_read / usage.input
-        if previous is None or previous.input_tokens is None:
-            return
-        expected = min(previous.input_tokens, usage.input)
-        if (lost := expected - usage.cache_read) <= max(_LEAST_MISS, expected // 10):
-            return
-        cost = None
-        if prices := self._report.prices:
-            cost = lost * (prices.miss - prices.hit) * prices.factors(usage.input)[0] / 1e6
-        step.miss = Miss(self._cause(step, previous), lost, cost)
-        total = self._report.misses.setdefault(step.miss.cause, MissTotal())
-        total.count, total.tokens = total.count + 1, total.tokens + lost
-        total.cost = plus(total.cost, cost)
-
-    def _cause(self, step: Step, previous: Step) -> Cause:
-        route = self._view.route
-        if step.model != previous.model:
-            return "switch"
-        if (step.pause or 0) > ((route and route.cache_ttl) or _SHORTEST_TTL):
-            return "idle"
-        # Some logs do not record their rewrites, but nothing else makes a context shrink so.
-        return "rewrite" if self._rewritten or step.context < 0.8 * previous.context else "prefix"
-
-    def _call(self, call: Call) -> ToolUse:
-        subject = inert(calls.subject(call, 160))
-        use = self._open[call.id] = ToolUse(call.name, subject)
-        if READS.match(call.name) or _SHELL_READS.match(subject):
-            self._reading[call.id] = subject
-            use.reread = 0 < self._read.get(subject, 0) <= self._folded
+    def _call(self, step: Step, call: Call) -> ToolUse:
+        use = ToolUse(call.name, inert(calls.subject(call, 160)))
+        use.reread = self._view.rereads.call(self._view.effect(call), step.seq)
+        self._calls[call.id] = (step, use)
         return use
 
     def _result(self, result: Result) -> None:
-        view, use = self._view, self._open.pop(result.call, None)
-        self._enter(result, Result("", result.tool, "", result.tokens, seq=result.seq))
+        view = self._view
+        step, use = self._calls.get(result.call, (None, None))
+        self._contents.enter(result)
         self._tick(result)
-        if read := self._reading.get(result.call):
-            self._read[read] = result.seq
         if result.spill:
-            detail = f"{use.tool} {use.subject}" if use else result.tool
             freed = max(0, view.scaled(result.spill.tokens - result.tokens))
-            self._mark(result, "spill", detail, freed)
-        if use is None:
+            self._mark(result, "spill", use.name if use else result.tool, freed)
+        if step is None or use is None or use.seq:
             return
-        use.tokens, use.seconds = view.scaled(result.tokens), result.seconds
+        use.seq, use.tokens, use.seconds = result.seq, view.scaled(result.tokens), result.seconds
         use.error, use.spilled = result.error, result.spill is not None
-        step = self._report.steps[-1]
+        before = step.in_tools
         step.tool_seconds = plus(step.tool_seconds, result.seconds)
         if step.time and result.time:
             step.tool_wall_seconds = max(0.0, result.time - step.time)
-            step.wall_seconds = plus(step.model_seconds, step.tool_wall_seconds)
+            step.wall_seconds = plus(plus(step.model_seconds, step.wait_seconds), step.in_tools)
+        self._time.add("tools", step.in_tools - before)
+        self._time.offer("tools", result.seconds, step.number, result.seq, use.name)
         for totals in self._totals:
             totals.tool_seconds = plus(totals.tool_seconds, result.seconds)
 
-    def _rewrite(self, event: Rewrite | Checkpoint | Undo) -> None:
-        view, before = self._view, self._view.size
-        if isinstance(event, Undo):
-            self._kinds |= {i.seq: kinds(i) for i in event.items if isinstance(i, Reply)}
-        elif isinstance(event, Rewrite):
-            event = structs.replace(event, edits=[structs.replace(e, text="") for e in event.edits])
-        view.apply(event)
-        self._kinds = {i.seq: self._kinds[i.seq] for i in view.items if isinstance(i, Reply)}
-        self._held = Counter()
-        for item in view.items:
-            self._held.update(self._kinds.get(item.seq) or kinds(item))
-        self._rewritten = True
-        self._folded = view.checkpoint.through if view.checkpoint else 0
-        freed = view.scaled(before - view.size)
-        if isinstance(event, Checkpoint):
-            mark = self._mark(event, "compaction", event.why or event.reason, freed)
-            mark.reason = event.reason
-            mark.summary_tokens, mark.seconds = view.scaled(event.tokens), event.seconds
-            mark.cost, self._summary_cost = self._summary_cost, None
-            for totals in self._totals:
-                totals.compactions += 1
-        elif isinstance(event, Rewrite):
-            self._mark(event, "clear" if event.stage == "micro" else event.stage, freed=freed)
-        else:
-            self._mark(event, "undo", freed=freed)
+    def _revision(self, event: Revision) -> None:
+        freed, self._misses.revised = self._contents.revise(event), True
+        match event:
+            case Checkpoint():
+                self._checkpoint(event, freed)
+            case Rewrite():
+                self._mark(event, "clear" if event.stage == "micro" else event.stage, freed=freed)
+            case Undo():
+                self._mark(event, "undo", freed=freed)
+            case Rewind():
+                self._mark(event, "rewind", freed=freed)
+
+    def _checkpoint(self, checkpoint: Checkpoint, freed: int) -> None:
+        mark = self._mark(checkpoint, "compaction", checkpoint.why or checkpoint.reason, freed)
+        mark.reason, mark.summary_tokens = checkpoint.reason, self._view.scaled(checkpoint.tokens)
+        mark.seconds, mark.wait_seconds = checkpoint.seconds, checkpoint.seconds
+        mark.cost, self._summary_cost = self._summary_cost, None
+        self._money.offer("summaries", mark.cost, mark.step, mark.seq)
+        if self._last is not None:  # between turns, nothing is held up
+            self._wait("summaries", mark.wait_seconds, checkpoint)
+        for totals in self._totals:
+            totals.compactions += 1
 
     def _attempt(self, attempt: Attempt) -> None:
-        # A subagent's time is already that of the tool call that ran it.
-        seconds = None if attempt.purpose == "subagent" else attempt.seconds
+        """Only a step's own tries take time: the other requests run beside something else."""
+        steps = len(self._report.steps)
+        self._baseline.attempt(attempt)
         for totals in self._totals:
-            totals.pay(attempt.usage, attempt.cost, seconds)
-        if attempt.purpose == "summary":
-            self._summary_cost = plus(self._summary_cost, attempt.cost)
+            totals.pay(attempt.usage, attempt.cost)
+        match attempt.purpose:
+            case "step":
+                self._tries.append(attempt)
+                self._wait("retries", plus(attempt.seconds, attempt.wait), attempt)
+                self._money.book("failures", attempt.cost, steps + 1, attempt.seq)
+            case "summary":
+                self._summary_cost = plus(self._summary_cost, attempt.cost)
+                self._money.add("summaries", attempt.cost)
+            case "subagent":
+                self._subagent(attempt)
+            case "keep-warm":
+                self._renewal(attempt)
+            case "aside":
+                self._money.book("asides", attempt.cost, steps, attempt.seq, attempt.model)
         if attempt.error:
-            self._mark(attempt, "failure", attempt.error).seconds = attempt.seconds
+            mark = self._mark(attempt, "failure", attempt.error)
+            mark.seconds, mark.wait_seconds = attempt.seconds, attempt.wait
 
-    def _enter(self, item: Item, hollow: Item) -> None:
-        """Count `item`, and give the view its twin without the content."""
-        sizes = kinds(item)
-        if isinstance(item, Reply):
-            self._kinds[item.seq] = sizes
-        for kind, size in sizes.items():
-            self._held[kind] += size
-        self._view.apply(hollow)
+    def _subagent(self, attempt: Attempt) -> None:
+        self._money.add("subagents", attempt.cost)
+        step, use = self._calls.get(attempt.call or "", (None, None))
+        if step is None and self._report.steps:
+            step = self.latest
+            uses = [use for use in step.calls if use.tool.lower() in _DELEGATING]
+            use = next((use for use in uses if not use.seq), uses[-1] if uses else None)
+        if step is None:
+            return
+        step.subagent_cost = plus(step.subagent_cost, attempt.cost)
+        self.latest.spent = self._report.totals.cost
+        if use:
+            use.cost = plus(use.cost, attempt.cost)
+            self._money.offer("subagents", use.cost, step.number, step.seq, use.name)
 
-    def _parts(self, context: int) -> dict[str, int]:
-        """`View.composition` from running sums, since a walk of the items each step is O(n²)."""
-        envelope, size = self._view.envelope, self._view.size
-        held = {"system": envelope.system_tokens, "tools": envelope.tool_tokens, **self._held}
-        return {kind: round(part * context / size) for kind, part in held.items() if part}
+    def _renewal(self, attempt: Attempt) -> None:
+        """The renewals of one pause share a row."""
+        self._misses.renewed(attempt)
+        marks, self._renewals = self._report.events, self._renewals + 1
+        if not (self._renewals > 1 and marks[-1].kind == "renewal"):
+            self._mark(attempt, "renewal")
+        mark = marks[-1]
+        mark.count, mark.cost = (mark.count or 0) + 1, plus(mark.cost, attempt.cost)
+        self._money.add("renewals", attempt.cost)
+        self._money.offer("renewals", mark.cost, mark.step, mark.seq)
+        for totals in self._totals:
+            totals.renewals += 1
+
+    def _wait(self, kind: str, seconds: float | None, event: Logged) -> None:
+        """The next step was held up."""
+        if not seconds:
+            return
+        self._waited = plus(self._waited, seconds)
+        self._time.book(kind, seconds, len(self._report.steps) + 1, event.seq)
+        for totals in self._totals:
+            totals.wait_seconds = plus(totals.wait_seconds, seconds)
 
     def _tick(self, event: Logged) -> None:
         if event.time and self._last and event.time >= self._last:
@@ -314,6 +331,13 @@ class Stats:
     @property
     def _totals(self) -> list[Totals]:
         return [self._report.totals, *(turn.totals for turn in self._report.turns[-1:])]
+
+
+def credible(reply: Reply) -> bool:
+    """Whether its output count can be true. Some logs keep the count from a stream's start."""
+    if reply.usage is None or reply.tokens < 5 * reply.usage.output + 40:
+        return True
+    return reply.tokens - estimate(reply.reasoning or "") < 5 * reply.usage.output + 40
 
 
 def _hold_to(uses: list[ToolUse], growth: int) -> None:

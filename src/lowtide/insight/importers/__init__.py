@@ -17,7 +17,7 @@ from lowtide.core.errors import StorageError, UsageError
 from lowtide.core.events import Logged, Route
 from lowtide.core.text import clean
 from lowtide.core.vendor import Record
-from lowtide.insight.importers.base import Importer
+from lowtide.insight.importers.base import DAMAGED, Importer
 from lowtide.insight.importers.claude import ClaudeCode
 from lowtide.insight.importers.codex import Codex
 from lowtide.insight.importers.dsh import Dsh
@@ -25,8 +25,9 @@ from lowtide.insight.importers.messages import Messages
 from lowtide.insight.importers.pi import Pi
 from lowtide.store import log
 
+__all__ = ["DAMAGED", "Log"]
+
 IMPORTERS: tuple[type[Importer], ...] = (Dsh, Codex, ClaudeCode, Pi, Messages)
-DAMAGED = "(damaged)"
 
 _TELLING_LINES = 200  # a format must show itself within these
 _BOM, _ZSTD = b"\xef\xbb\xbf", b"\x28\xb5\x2f\xfd"
@@ -42,15 +43,30 @@ class Log:
 
     def __init__(self, path: Path, assumed: Route | None = None) -> None:
         self.path, self.assumed = path, assumed
-        self.skipped: Counter[str] = Counter()  # whole once `events` is exhausted
+        # These two are whole once `events` is exhausted.
+        self.skipped: Counter[str] = Counter()
+        self.partial_subagents = 0
 
     def events(self, progress: Callable[[int], object] = int) -> Iterator[Logged]:
         """`progress` is told now and then how many more bytes of the file have been read."""
+        self.skipped.clear()
+        self.partial_subagents = 0
         try:
             with self.path.open("rb") as file:
                 yield from self._convert(self._watched(file, progress))
         except OSError as error:
             raise StorageError(f"Cannot read {self.path}: {error.strerror}.") from None
+
+    def records_of(self, path: Path) -> Iterator[Record]:
+        try:
+            with path.open("rb") as file:
+                for line in self._watched(file, int):
+                    if (record := _record(line)) is None:
+                        self._pass_over(line, None)
+                    else:
+                        yield record
+        except (OSError, UsageError):
+            self.skipped[DAMAGED] += 1
 
     def _watched(self, file: BufferedReader, progress: Callable[[int], object]) -> Iterator[bytes]:
         told = 0
@@ -108,7 +124,7 @@ class Log:
             if record.get("type") == "session" and record.keys() >= {"seq", "version"}:
                 return chain([log.parse(self.path, 0, line)], self._own(lines))
             if kind := next((kind for kind in IMPORTERS if kind.recognises(record)), None):
-                return self._foreign(kind(self.path.stem, self.assumed), chain(head, lines))
+                return self._foreign(kind(self), chain(head, lines))
         raise UsageError(
             f"{self.path} is {'in no known format' if head else 'empty'}. Give a log of lowtide, "
             "DSH, Claude Code, Codex or pi, or OpenAI-style messages as JSON or JSONL, in UTF-8."
@@ -129,7 +145,6 @@ class Log:
                 self._pass_over(line, _record(line) if unknown else None)
 
     def _foreign(self, importer: Importer, lines: Iterator[bytes]) -> Iterator[Logged]:
-        importer.skipped = self.skipped
         for importer.origin, line in enumerate(lines):
             if (record := _record(line)) is None:
                 self._pass_over(line, None)

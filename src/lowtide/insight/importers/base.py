@@ -3,7 +3,9 @@
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from typing import ClassVar, Literal
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar, Literal, Protocol
 
 from msgspec import structs
 
@@ -29,12 +31,26 @@ from lowtide.core.vendor import Record
 from lowtide.insight import pricing
 from lowtide.insight.importers.fields import size
 
+DAMAGED = "(damaged)"
+
 # Harnesses speak in the user's role too.
 _INJECTED = re.compile(
     r"\s*(<(environment_context|user_instructions|turn_aborted|system-reminder|task-notification"
     r"|subagent_notification|local-command-\w+|skill)>|# AGENTS\.md instructions"
     r"|\[Request interrupted by user)"
 )
+
+
+class Source(Protocol):
+    """The log that is being read, which also collects what is amiss with it."""
+
+    path: Path
+    assumed: Route | None  # stands in for a model whose prices are unknown
+    skipped: Counter[str]
+    partial_subagents: int
+
+    def records_of(self, path: Path) -> Iterator[Record]:
+        """The records of a file that belongs with it."""
 
 
 class Importer(ABC):
@@ -46,10 +62,10 @@ class Importer(ABC):
 
     harness: ClassVar[str]
 
-    def __init__(self, name: str, assumed: Route | None = None) -> None:
+    def __init__(self, source: Source) -> None:
+        self.source, self.skipped = source, source.skipped
         self.ready: list[Logged] = []
-        self.skipped: Counter[str] = Counter()
-        self.header = Header(LOG_VERSION, name, "", harness=self.harness)
+        self.header = Header(LOG_VERSION, source.path.stem, "", harness=self.harness)
         self.envelope = Envelope("", [], 0, 0)
         self.model, self.window = "", 0
         self.max_output: int | None = None
@@ -58,7 +74,7 @@ class Importer(ABC):
         self.context: dict[int, int] = {}  # each item's seq -> the record that it came from
         self.reply: Reply | None = None
         self.results: list[tuple[Result, int]] = []
-        self._assumed = assumed  # stands in for a model whose prices are unknown
+        self._later: list[Attempt] = []
         self._routes: dict[str, Route] = {}
         self._route: Route | None = None
         self._seq, self._reply_origin, self._hour_writes = 0, 0, 0
@@ -126,7 +142,7 @@ class Importer(ABC):
 
     def attempt(
         self,
-        purpose: Literal["summary", "step", "subagent"],
+        purpose: Literal["summary", "step", "subagent", "keep-warm", "aside"],
         given: Record | None = None,
         model: str = "",
     ) -> Attempt:
@@ -134,6 +150,13 @@ class Importer(ABC):
         attempt.cost = vendor.cost_of(given)
         self._price(attempt, vendor.cached_for_an_hour(given))
         return attempt
+
+    def failed(self, error: str, wait: float | None = None) -> None:
+        """A request failed now. The next one's time runs from the end of the `wait`."""
+        self.flush()
+        seconds = max(0.0, self.now - self._latest) if self.now and self._latest else None
+        self.emit(Attempt("step", seconds=seconds, error=error, wait=wait, time=self.now))
+        self._latest = self.now and self.now + (wait or 0)
 
     def compact(
         self, summary: str, replaces: int | None = None, reason: FoldReason = "pressure"
@@ -164,10 +187,19 @@ class Importer(ABC):
             self._add(reply, self._reply_origin)
         for result, origin in self.results:
             self._add(result, origin)
-        self.reply, self.results, self._hour_writes = None, [], 0
+        for attempt in self._later:
+            self.emit(attempt)
+        self.reply, self.results, self._later, self._hour_writes = None, [], [], 0
 
     def finish(self) -> None:
         self.flush()
+
+    def emit_after_results(self, attempt: Attempt) -> None:
+        """For a request that may come between a reply and its results."""
+        if self.reply:
+            self._later.append(attempt)
+        else:
+            self.emit(attempt)
 
     def emit(self, event: Logged) -> None:
         if not self._seq:
@@ -212,8 +244,8 @@ class Importer(ABC):
     def _listed(self, model: str) -> Route:
         if model not in self._routes:
             route = pricing.look_up(model, self.now)
-            if self._assumed and not route.prices:
-                route = structs.replace(self._assumed, model=model)
+            if self.source.assumed and not route.prices:
+                route = structs.replace(self.source.assumed, model=model)
             self._routes[model] = route
         return self._routes[model]
 

@@ -5,9 +5,9 @@ import re
 import msgspec
 
 from lowtide.context import markers
-from lowtide.core.events import Edit, Rewrite, Route, Spill, TurnEnd
+from lowtide.core.events import Attempt, Edit, Rewrite, Spill, TurnEnd
 from lowtide.core.vendor import Record, count_of, text_of
-from lowtide.insight.importers.base import Importer
+from lowtide.insight.importers.base import Importer, Source
 from lowtide.insight.importers.fields import moment, size
 
 _SPILLED = re.compile(rf"\(Omitted (\d{{1,13}}) bytes\. {markers.STORED_AT}(\S+)\. ")
@@ -21,8 +21,8 @@ _BOOKKEEPING = {
 class Dsh(Importer):
     harness = "dsh"
 
-    def __init__(self, name: str, assumed: Route | None = None) -> None:
-        super().__init__(name, assumed)
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
         self._asked = 0.0  # when the request in flight was sent
         self._compacting: Record = {}
         self._called: dict[str, float] = {}
@@ -52,6 +52,9 @@ class Dsh(Importer):
                 self._result(record, data["message"])
             case "step/start" | "llm/retry-started":
                 self._asked = self.now
+            case "llm/retry":
+                wait = (count_of(data, "delayMs") or 0) / 1000
+                self.emit_after_results(Attempt("step", seconds=0, wait=wait, time=self.now))
             case "request/header":
                 self.flush()
                 self.model = str(data["header"]["config"]["model"])

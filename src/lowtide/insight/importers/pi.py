@@ -1,8 +1,9 @@
 """pi. Its entries form a tree; they are read in the order written, as they were paid for."""
 
-from lowtide.core.events import Attempt, Route
+from typing import Literal
+
 from lowtide.core.vendor import Record, text_of, usage_of
-from lowtide.insight.importers.base import Importer
+from lowtide.insight.importers.base import Importer, Source
 from lowtide.insight.importers.fields import moment
 
 _BOOKKEEPING = {"model_change", "thinking_level_change", "label", "session_info", "custom"}
@@ -11,8 +12,8 @@ _BOOKKEEPING = {"model_change", "thinking_level_change", "label", "session_info"
 class Pi(Importer):
     harness = "pi"
 
-    def __init__(self, name: str, assumed: Route | None = None) -> None:
-        super().__init__(name, assumed)
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
         self._origins: dict[str, int] = {}
 
     @staticmethod
@@ -34,7 +35,10 @@ class Pi(Importer):
                 self.header.cwd = str(record.get("cwd") or "")
             case "compaction":
                 self._compaction(record)
+            case "usage":
+                self._paid("keep-warm" if record.get("kind") == "cache_warm" else "aside", record)
             case "branch_summary" | "custom_message":
+                self._paid("aside", record)
                 self.note(text_of(record.get("summary") or record.get("content")))
             case other if other not in _BOOKKEEPING:
                 self.skipped[str(other)] += 1
@@ -50,18 +54,20 @@ class Pi(Importer):
                 self.fill(reply, content)
                 self.meter(reply, message.get("usage"))
             case "assistant":
-                self.flush()
-                error = str(message.get("errorMessage") or message.get("stopReason"))
-                self.emit(Attempt("step", error=error, time=self.now))
+                self.failed(str(message.get("errorMessage") or message.get("stopReason")))
             case "toolResult":
                 self.result(message["toolCallId"], text_of(content), error=message.get("isError"))
             case _:
                 self.note(text_of(content or message.get("output")))
 
+    def _paid(self, purpose: Literal["summary", "keep-warm", "aside"], record: Record) -> None:
+        attempt = self.attempt(purpose, record.get("usage"), str(record.get("model") or ""))
+        if attempt.usage:
+            self.emit_after_results(attempt)
+
     def _compaction(self, record: Record) -> None:
         self.flush()
-        if (attempt := self.attempt("summary", record.get("usage"))).usage:
-            self.emit(attempt)
+        self._paid("summary", record)
         named = self._origins.get(record.get("firstKeptEntryId", ""), self.origin)
         first = int(record.get("firstKeptEntryIndex", named))
         origins = list(self.context.values())

@@ -5,20 +5,23 @@ replay.compare()                            # as recorded, DSH's defaults, ours,
 replay.run("patched", context_settings)     # one more column
 """
 
+from collections.abc import Iterable
+
 from msgspec import structs
 
 from lowtide.config.model import default_output
 from lowtide.config.settings import Settings
 from lowtide.context.settings import ContextSettings, Micro
 from lowtide.core.errors import ContextFull, UsageError
-from lowtide.core.events import Envelope, Route
+from lowtide.core.events import Attempt, Envelope, Reply, Route
 from lowtide.core.prices import Prices, Usage
 from lowtide.insight.pricing import route_of
-from lowtide.insight.replay.comparison import Comparison, Name, Outcome
+from lowtide.insight.replay.comparison import Comparison, Estimate, Name
 from lowtide.insight.replay.player import Player, Setup
 from lowtide.insight.replay.recording import Recording
+from lowtide.insight.report import Totals, plus
 
-__all__ = ["Comparison", "Outcome", "Recording", "Replay"]
+__all__ = ["Comparison", "Estimate", "Recording", "Replay"]
 
 DSH = ContextSettings(planner=None)
 # About what our own system prompt and tools take, in place of another harness's.
@@ -26,45 +29,62 @@ _OUR_ENVELOPE = Envelope("", [], system_tokens=300, tool_tokens=1_000)
 
 
 class Replay:
-    """On `model`, else on the recorded model if enough is known of it, else on the default."""
+    """On `model`, else on the recorded model if enough is known of it, else on the default.
 
-    def __init__(self, recording: Recording, settings: Settings, model: str | None = None) -> None:
+    With `own_envelope`, another harness keeps its system prompt and tools, as behind the gateway.
+    """
+
+    def __init__(
+        self,
+        recording: Recording,
+        settings: Settings,
+        model: str | None = None,
+        *,
+        own_envelope: bool = False,
+    ) -> None:
         report, route = recording.report, recording.route
         if not report.steps:
-            raise UsageError("That session has no model reply, so there is nothing to replay.")
+            problem = "That session has no model reply, so there is nothing to replay."
+            raise UsageError(problem, code="nothing-to-replay")
         chosen = settings.find(model).model
         ours = report.harness == "lowtide"
         if model is None and route and route.model and route.window and (ours or route.prices):
-            self.settings = settings.context(
-                structs.replace(chosen, id=route.model, name=route.model)
-            )
-            same = True
+            chosen, same = structs.replace(chosen, id=route.model, name=route.model), True
         else:
             same = bool(route and route.model in (chosen.id, chosen.name))
-            window = route.window if route and same else None
-            route, self.settings = _route(settings, chosen.id, window), settings.context(chosen)
+            route = _route(settings, chosen.id, route.window if route and same else None)
+        self.settings = settings.context(chosen)
         route = structs.replace(
             route, max_output=route.max_output or default_output(route.window or 0)
         )
-        envelope = recording.envelope if ours and recording.envelope else _OUR_ENVELOPE
+        envelope = recording.envelope if ours or own_envelope else None
         writer = self.settings.compaction and self.settings.compaction.summarization_model
         self._writer = _route(settings, writer) if writer and writer != route.model else None
-        self._recording, self._setup = recording, Setup(route, envelope, same)
+        self._recording = recording
+        self._setup = Setup(route=route, envelope=envelope or _OUR_ENVELOPE, recorded=same)
+        self._beside = self._billed(recording.beside)
 
     def compare(self, *, patched: bool = False) -> Comparison:
         """The user's settings get a column if `patched`, or if they are not the defaults."""
         report, route = self._recording.report, self._setup.route
         ours = self.run("lowtide", ContextSettings())
-        outcomes = [self._as_recorded(), self.run("dsh", DSH), ours]
+        estimates = [self._as_recorded(), self.run("dsh", DSH), ours]
         if self.settings not in (ContextSettings(), ContextSettings(micro=Micro())):
-            outcomes.append(self.run("patched", self.settings))
+            estimates.append(self.run("patched", self.settings))
         elif patched:
-            outcomes.append(structs.replace(ours, name="patched"))
-        alike = self._setup.recorded and report.harness == "lowtide"
-        about = (report.id, report.harness, route.model, route.window, route.prices)
-        return Comparison(*about, outcomes, alike)
+            estimates.append(structs.replace(ours, name="patched"))
+        return Comparison(
+            id=report.id,
+            harness=report.harness,
+            model=route.model,
+            window=route.window,
+            prices=route.prices,
+            outcomes=estimates,
+            like_for_like=self._setup.recorded and report.harness == "lowtide",
+            beside_cost=self._beside.cost,
+        )
 
-    def run(self, name: Name, settings: ContextSettings) -> Outcome:
+    def run(self, name: Name, settings: ContextSettings) -> Estimate:
         separate = settings.compaction and settings.compaction.summarization_model
         setup = structs.replace(self._setup, writer=self._writer if separate else None)
         player, error = Player(self._recording, setup, settings), None
@@ -72,25 +92,61 @@ class Replay:
             player.play()
         except ContextFull as full:
             error = str(full)
-        t = player.journal.view.totals
-        return Outcome(
-            *(name, t.cost, player.steps, t.input, t.cache_read, t.output),
-            *(player.peak, player.compactions, player.rereads, error),
+        totals, beside = player.journal.view.totals, self._beside
+        return Estimate(
+            name=name,
+            cost=None if totals.cost is None else totals.cost + (beside.cost or 0),
+            steps=player.steps,
+            input_tokens=plus(totals.input, beside.input_tokens),
+            cache_read_tokens=plus(totals.cache_read, beside.cache_read_tokens),
+            output_tokens=plus(totals.output, beside.output_tokens),
+            peak_context=player.peak,
+            compactions=player.compactions,
+            rereads=player.rereads,
+            error=error,
         )
 
-    def _as_recorded(self) -> Outcome:
-        """The recorded tokens, at the prices of the replay."""
-        recording, prices = self._recording, self._setup.route.prices
-        t = recording.report.totals
-        cost = t.cost if self._setup.recorded else None
-        if prices and recording.requests and (cost is None or prices != recording.report.prices):
-            cost = sum(_repriced(usage, prices) for usage in recording.requests)
-        # A message list has no way to say that it was compacted.
-        compactions = None if recording.report.harness == "messages" else t.compactions
-        return Outcome(
-            *("recorded", cost, t.steps, t.input_tokens, t.cache_read_tokens, t.output_tokens),
-            *(t.peak_context, compactions),
+    def saving(self) -> float | None:
+        """What our settings would have saved on the recorded bill: the lower of two estimates.
+
+        Against the bill itself, we would be credited with misses that the provider caused and that
+        a replay does not have. Against a replay without the planner, with compactions that the
+        other harness made and a replay does not.
+        """
+        recorded, ours = self._as_recorded().cost, self.run("patched", self.settings)
+        plain = self.run("dsh", DSH)
+        paid = self._recording.report.totals.cost
+        if ours.error or ours.cost is None or not (recorded and plain.cost and paid):
+            return None
+        share = ours.cost / recorded if plain.error else ours.cost / min(recorded, plain.cost)
+        return paid * (1 - share)
+
+    def _as_recorded(self) -> Estimate:
+        report = self._recording.report
+        totals, cost = report.totals, self._billed(self._recording.requests).cost
+        return Estimate(
+            name="recorded",
+            cost=None if cost is None else cost + (self._beside.cost or 0),
+            steps=totals.steps,
+            input_tokens=totals.input_tokens,
+            cache_read_tokens=totals.cache_read_tokens,
+            output_tokens=totals.output_tokens,
+            peak_context=totals.peak_context,
+            # A message list has no way to say that it was compacted.
+            compactions=None if report.harness == "messages" else totals.compactions,
         )
+
+    def _billed(self, requests: Iterable[Reply | Attempt]) -> Totals:
+        """Recorded requests, at the replay's prices wherever it stands in for their model."""
+        totals, route = Totals(), self._setup.route
+        unchanged = self._setup.recorded and route.prices == self._recording.report.prices
+        for request in requests:
+            own = unchanged and (isinstance(request, Attempt) or request.model == route.model)
+            cost = request.cost if own else None
+            if cost is None and request.usage and route.prices:
+                cost = _repriced(request.usage, route.prices)
+            totals.pay(request.usage, cost)
+        return totals
 
 
 def _route(settings: Settings, model_id: str, window: int | None = None) -> Route:

@@ -38,7 +38,8 @@ class PrefixCache:
         end = next((i for i in range(len(items), -1, -1) if self._holds(chain[i][0], now)), None)
         if end is not None:
             self._used[chain[end][0]] = now
-            end += self._keeps_replies and end < len(items) and isinstance(items[end], Reply)
+            if self._keeps_replies and end < len(items) and isinstance(items[end], Reply):
+                end += 1
         if not extends and (shared := [a for a, b in zip(chain, earlier, strict=False) if a == b]):
             self._used[shared[-1][0]] = now
         self._used[chain[-1][0]] = now

@@ -11,7 +11,7 @@ from lowtide.insight.report import Figures
 Name = Literal["recorded", "dsh", "lowtide", "patched", "suggested"]
 
 
-class Outcome(Figures):
+class Estimate(Figures):
     name: Name
     cost: float | None
     steps: int  # of the recording; re-reads come on top
@@ -30,28 +30,34 @@ class Comparison(Figures):
     model: str
     window: int | None
     prices: Prices | None
-    outcomes: list[Outcome]
+    outcomes: list[Estimate]
     like_for_like: bool  # "recorded" has the same tokenizer, system prompt and tools as the rest
+    beside_cost: float | None = None  # subagents and side requests: the same in every column
     estimate: bool = True
 
     def cells(self, say: Phrasebook) -> list[list[str]]:
-        """A column for each outcome, and a row for each figure."""
+        """A column for each estimate, and a line for each figure that any of them has."""
+        columns = [self._figures(estimate) for estimate in self.outcomes]
+        heading = ["", *(say(f"replay-{estimate.name}") for estimate in self.outcomes)]
+        lines = {label: [column[label] for column in columns] for label in columns[0]}
+        return [heading] + [[say(f"replay-{k}"), *line] for k, line in lines.items() if any(line)]
+
+    def _figures(self, of: Estimate) -> dict[str, str]:
         base = next((o.cost for o in self.outcomes if o.name == "dsh" and not o.error), None)
-        labels = ("cost", "ratio", "input", "hits", "peak", "compactions", "rereads")
-        columns = [["", *(say(f"replay-{label}") for label in labels)]]
-        for o in self.outcomes:
-            comparable = not o.error and (self.like_for_like or o.name != "recorded")
-            ratio = percent(o.cost / base) if base and o.cost is not None and comparable else ""
-            read = o.cache_read_tokens
-            hits = read / o.input_tokens if o.input_tokens and read is not None else None
-            columns.append(
-                [
-                    *(say(f"replay-{o.name}"), ">" * bool(o.error) + usd(o.cost), ratio),
-                    *(tokens(o.input_tokens), percent(hits), tokens(o.peak_context)),
-                    *(count(o.compactions), count(o.rereads)),
-                ]
-            )
-        return [list(row) for row in zip(*columns, strict=True)]
+        comparable = not of.error and (self.like_for_like or of.name != "recorded")
+        read = of.cache_read_tokens
+        return {
+            "cost": f">{usd(of.cost)}" if of.error else usd(of.cost),
+            "ratio": percent(of.cost / base) if base and of.cost is not None and comparable else "",
+            "beside": usd(self.beside_cost) if self.beside_cost else "",
+            "input": tokens(of.input_tokens),
+            "hits": percent(
+                read / of.input_tokens if of.input_tokens and read is not None else None
+            ),
+            "peak": tokens(of.peak_context),
+            "compactions": count(of.compactions),
+            "rereads": count(of.rereads),
+        }
 
     def notes(self, say: Phrasebook) -> Iterator[str]:
         for o in self.outcomes:
@@ -59,5 +65,7 @@ class Comparison(Figures):
                 name = say(f"replay-{o.name}")
                 yield say("replay-failed", name=name, step=o.steps + 1, error=o.error)
         yield say("replay-note")
+        if self.beside_cost:
+            yield say("replay-beside-note")
         if not self.like_for_like:
             yield say("replay-foreign")

@@ -22,6 +22,7 @@ from lowtide.core.events import (
     Note,
     Reply,
     Result,
+    Rewind,
     Rewrite,
     Route,
     TurnEnd,
@@ -31,7 +32,9 @@ from lowtide.core.live import Emit, Live
 from lowtide.core.prices import Usage
 from lowtide.core.request import Request
 from lowtide.insight.replay.cache import PrefixCache
-from lowtide.insight.replay.recording import Need, Recording, Said
+from lowtide.insight.replay.recording import Recording, Said
+from lowtide.insight.replay.sight import Need, in_sight
+from lowtide.insight.stats import credible
 
 _SUMMARY = 2_000  # tokens
 _SUMMARY_NAMES = 60
@@ -60,9 +63,12 @@ class Player:
         )
         self.journal = MemoryJournal(lambda: self._now)
         self.journal.listeners.append(self._notice)
+        if recording.header:
+            self.journal.append(structs.replace(recording.header))
         self.journal.append(structs.replace(setup.envelope))
         self._engine = Engine(self.journal, settings, setup.route, self._writer(settings))
         self._intact: dict[int, int] = {}  # seq -> the recorded event that it shows uncut
+        self._before: list[tuple[int, int]] = []  # a recorded event's seq, and our last before it
         self._in_view: set[int] = set()  # those events
         self._lately: dict[str, None] = {}  # names in use, newest last
         self.steps = self.rereads = self.compactions = self.peak = 0
@@ -79,6 +85,7 @@ class Player:
 
     def _say(self, index: int, event: Said) -> None:
         self._engine.close_open_calls()
+        self._before.append((event.seq, self.journal.view.seq))
         waited = event.seconds or 0 if isinstance(event, Reply) else 0
         self._now = max(self._now, event.time - waited)
         match event:
@@ -88,8 +95,14 @@ class Player:
                 self._shown(index, self.journal.append(structs.replace(event)))
             case Reply():
                 self._step(index, event)
+            case Rewind():
+                self._engine.rewind(self._logged_by(event.to))
             case TurnEnd():
                 self.journal.append(structs.replace(event))
+
+    def _logged_by(self, recorded: int) -> int:
+        """Our last event, at the moment when the recording's last was the one numbered so."""
+        return next(ours for theirs, ours in self._before if theirs > recorded)
 
     def _step(self, index: int, recorded: Reply) -> None:
         needs = self._recording.needs[index]
@@ -103,7 +116,7 @@ class Player:
         calls = [Call(call.id, call.name, call.arguments) for call in recorded.calls]
         reply = Reply(recorded.text, recorded.reasoning, calls)
         output = round(self._recording.written[index] * self._scale)
-        if self._setup.recorded and recorded.usage:
+        if self._setup.recorded and recorded.usage and credible(recorded):
             output = recorded.usage.output
         reply.usage = self._usage(request, output)
         self._now = max(self._now, recorded.time)
@@ -129,21 +142,10 @@ class Player:
         return self._engine.intake(len(outputs)).results(outputs)
 
     def _visible(self, need: Need) -> bool:
+        recording, items = self._recording, self.journal.view.items
         if need.source in self._in_view:
             return True
-        escaped = msgspec.json.encode(need.text)[1:-1].decode()
-        for item in reversed(self.journal.view.items):
-            if isinstance(item, Checkpoint):
-                texts = item.parts
-            elif isinstance(item, Reply):
-                if any(escaped in call.arguments for call in item.calls):
-                    return True
-                texts = [item.text, item.reasoning or ""]
-            else:
-                texts = [item.text]
-            if any(need.text in text for text in texts):
-                return True
-        return False
+        return in_sight(need, items, recording.texts[: need.source + 1], recording.files)
 
     def _reread(self, request: Request, missing: Sequence[Need]) -> None:
         """One more step, which brings back the surroundings of what was missing."""
@@ -187,8 +189,9 @@ class Player:
             self._in_view.add(index)
 
     def _notice(self, event: Live) -> None:
-        if isinstance(event, Checkpoint | Rewrite):
-            self.compactions += isinstance(event, Checkpoint)
+        if isinstance(event, Checkpoint):
+            self.compactions += 1
+        if isinstance(event, Checkpoint | Rewrite | Rewind):
             held = (i.seq for i in self.journal.view.items if not (isinstance(i, Result) and i.cut))
             self._intact = {seq: self._intact[seq] for seq in held if seq in self._intact}
             self._in_view = set(self._intact.values())

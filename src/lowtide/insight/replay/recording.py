@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from msgspec import Struct, structs
+from msgspec import structs
 
-from lowtide.context.names import names_in
 from lowtide.core import calls
+from lowtide.core.effects import Effect
 from lowtide.core.events import (
     Attempt,
     Checkpoint,
@@ -16,31 +16,24 @@ from lowtide.core.events import (
     Note,
     Reply,
     Result,
+    Rewind,
     Rewrite,
     Route,
     TurnEnd,
     User,
 )
-from lowtide.core.prices import Usage
 from lowtide.core.tokens import message_tokens
+from lowtide.insight.replay.sight import Need, names_in
 from lowtide.insight.report import Report
-from lowtide.insight.stats import READS, Stats
+from lowtide.insight.stats import Stats
 
-Said = User | Note | Reply | Result | TurnEnd
+Said = User | Note | Reply | Result | Rewind | TurnEnd
 
-_OLD_TEXT = ("old_string", "oldText", "old_str")
 _LINE_NUMBER = re.compile(r"^ *\d+(?:\t|→|: )", re.MULTILINE)
 _SHORTEST_LINE = 20
 _LOOK_BACK = 1_000  # events, for the text that an edit replaces
 _LONGEST_RESTORED = 2_000_000  # characters; any setting spills a longer result the same way
 _ENOUGH_TO_SCALE = 2_000
-
-
-class Need(Struct, frozen=True):
-    """Text that a call copies from earlier in the session."""
-
-    text: str
-    source: int  # the index of the latest event that held it
 
 
 class Recording:
@@ -53,12 +46,15 @@ class Recording:
         self.written: dict[int, int] = {}  # the same -> its tokens as the model wrote it
         self.envelope: Envelope | None = None
         self.route: Route | None = None
-        self.requests: list[Usage] = []
-        self._foreign = False
+        self.header: Header | None = None
+        self.files: set[str] = set()  # that calls read or changed
+        self.requests: list[Reply | Attempt] = []  # that the conversation itself paid for
+        self.beside: list[Attempt] = []  # subagents' and side requests, which no setting changes
+        self._reading: set[str] = set()  # the latest reply's calls to a tool that reads a file
         self._sources: dict[str, int] = {}
         self._previous: int | None = None  # the last prompt, unless history has changed since
         self._added = self._estimated = self._counted = 0
-        stats = Stats()
+        self._stats = stats = Stats()
         for event in events:
             stats.add(event)
             self._take(event)
@@ -72,17 +68,22 @@ class Recording:
         return min(4.0, max(0.5, self._counted / self._estimated))
 
     def _take(self, event: Logged) -> None:
-        if isinstance(event, Reply | Attempt) and event.usage:
-            self.requests.append(event.usage)
+        if isinstance(event, Attempt) and event.purpose in ("subagent", "aside"):
+            self.beside.append(event)
+        elif isinstance(event, Reply | Attempt) and event.usage:
+            self.requests.append(event)
         match event:
             case Header():
-                self._foreign = event.harness != "lowtide"
+                self.header = event
             case Envelope():
                 self.envelope = event
             case Route():
                 self.route = event
             case Checkpoint() | Rewrite():
                 self._previous = None
+            case Rewind():
+                self._previous = None
+                self._keep(structs.replace(event, restored=None), "")
             case TurnEnd():
                 self._keep(event, "")
             case Reply():
@@ -90,7 +91,7 @@ class Recording:
                 self._calibrate(event)
             case Result():
                 self._added += event.tokens
-                if self._foreign and READS.match(event.tool):
+                if event.call in self._reading and self.header and self.header.harness != "lowtide":
                     event = _unnumbered(event)
                 whole = structs.replace(event, text=_restored(event))
                 self._keep(whole, event.text)
@@ -108,26 +109,33 @@ class Recording:
     def _reply(self, reply: Reply) -> None:
         needs, written = list[Need](), list[str]()
         size = message_tokens(reply.text, reply.reasoning or "")
+        self._reading = set()
         for call in reply.calls:
+            effect = self._stats.effect(call)
+            self.files.update(effect.read, effect.changed)
+            if effect.kind == "read" and effect.read:
+                self._reading.add(call.id)
             given = list(_leaves(calls.arguments(call)))
             values = [v for key, v in given if isinstance(v, str) and key != "description"]
             # A model writes each value bare: the escapes in the JSON are the API's, and are free.
             bare = " ".join(f"{key} {value}" for key, value in given) or call.arguments
             size += message_tokens(f"{call.name} {bare}")
             written += values or [call.arguments]
-            needs += filter(None, (self._replaced(v) for key, v in given if key in _OLD_TEXT))
+            needs += self._quoted(effect)
         names = names_in("\n".join(written))
         needs += [Need(name, self._sources[name]) for name in names if name in self._sources]
         self.needs[len(self.events)], self.written[len(self.events)] = needs, size
         self._keep(reply, "\n".join([reply.text, reply.reasoning or "", *written]))
 
-    def _replaced(self, old: object) -> Need | None:
+    def _quoted(self, effect: Effect) -> Iterator[Need]:
         """An edit must quote its file exactly. Its longest line stands for the whole quotation."""
-        line = max(map(str.strip, old.split("\n")), key=len) if isinstance(old, str) else ""
-        if len(line) < _SHORTEST_LINE:
-            return None
-        indices = range(len(self.texts) - 1, -1, -1)[:_LOOK_BACK]
-        return next((Need(line, index) for index in indices if line in self.texts[index]), None)
+        lately = range(len(self.texts) - 1, -1, -1)[:_LOOK_BACK]
+        for change in effect.changes:
+            line = max(map(str.strip, (change.old or "").split("\n")), key=len)
+            if len(line) >= _SHORTEST_LINE:
+                holders = (index for index in lately if line in self.texts[index])
+                if (source := next(holders, None)) is not None:
+                    yield Need(line, source, is_name=False)
 
     def _keep(self, event: Said, text: str) -> None:
         self._sources.update(dict.fromkeys(names_in(text), len(self.events)))

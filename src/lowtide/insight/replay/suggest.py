@@ -8,7 +8,7 @@ from msgspec import structs
 
 from lowtide.context.settings import ContextSettings, Planner, SpillPolicy
 from lowtide.insight.phrases import Phrasebook
-from lowtide.insight.replay import Outcome, Replay
+from lowtide.insight.replay import Estimate, Replay
 from lowtide.insight.report import Figures
 
 _ROWS = {"planner": ("context-planner", Planner), "spill": ("spill-policy", SpillPolicy)}
@@ -22,8 +22,8 @@ _REREADS_ALLOWED = 0.02  # more of them, for each step: a saving must not come f
 
 
 class Suggestion(Figures):
-    before: Outcome
-    after: Outcome
+    before: Estimate
+    after: Estimate
     patch: list[dict[str, Any]]  # plugin rows; empty if nothing was better
 
     def text(self, say: Phrasebook) -> str:
@@ -37,7 +37,7 @@ class Suggestion(Figures):
             lines += [
                 f"- id: {row['id']}",
                 "  disabled: false",
-                "  config:" + " {}" * (not row["config"]),
+                "  config:" if row["config"] else "  config: {}",
             ]
             lines += [
                 f"    {key}: {msgspec.json.encode(v).decode()}" for key, v in row["config"].items()
@@ -65,7 +65,7 @@ def suggest(replay: Replay) -> Suggestion:
     return Suggestion(before, best, list(_rows(replay.settings, settings)))
 
 
-def _bill(outcome: Outcome) -> float:
+def _bill(outcome: Estimate) -> float:
     """Without prices, a hit counts as a tenth of a fresh token."""
     if outcome.cost is not None:
         return outcome.cost
