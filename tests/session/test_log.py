@@ -44,10 +44,10 @@ def test_damage_inside_the_log_is_reported_and_its_remedy_works(lowtide):
     lowtide.run("One.")
     lowtide.run("Two.", "--continue")
     lines = lowtide.log.read_bytes().split(b"\n")
-    lines[7] = lines[7][:20]
+    lines[8] = lines[8][:20]
     lowtide.log.write_bytes(damaged := b"\n".join(lines))
     error = lowtide.run("Three.", "--continue", status=1).stderr
-    assert "damaged at line 8" in error and lowtide.log.read_bytes() == damaged
+    assert "damaged at line 9" in error and lowtide.log.read_bytes() == damaged
     copy = lowtide(*error.split("`")[1].split()[1:]).stdout.strip()
     lowtide.run("Three.", "--session", copy)
     assert [user.text for user in lowtide.events(User)] == ["One.", "Two.", "Three."]
@@ -56,8 +56,8 @@ def test_damage_inside_the_log_is_reported_and_its_remedy_works(lowtide):
 def test_impossible_figure_counts_as_damage(lowtide):
     lowtide.run("One.")
     with lowtide.log.open("a") as file:
-        print(json.dumps({"type": "user", "seq": 7, "text": "a", "tokens": 10**400}), file=file)
-    assert "damaged at line 7" in lowtide.run("Two.", "--continue", status=1).stderr
+        print(json.dumps({"type": "user", "seq": 8, "text": "a", "tokens": 10**400}), file=file)
+    assert "damaged at line 8" in lowtide.run("Two.", "--continue", status=1).stderr
 
 
 def test_log_from_a_later_format_is_refused(lowtide):
@@ -74,7 +74,7 @@ def test_log_of_format_one_opens_whole(lowtide, server):
     shutil.copy(fixture, folder / "log.jsonl")
     exported = lowtide("sessions", "export", "old", "--json").stdout.rstrip("\n").split("\n")
     assert [json.loads(line) for line in exported] == records
-    lowtide.run("Go on.", "--session", "old")
+    lowtide.run("Go on.", "--session", "old", "--here")
     assert "Keep the tests green." in server.steps[0].messages[1].text and not server.violations
 
 

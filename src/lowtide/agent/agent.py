@@ -57,6 +57,9 @@ class Agent(Runtime):
         if not text.strip():
             raise UsageError("The prompt is empty.", code="empty-prompt")
         prompt = Prompt(text, images, clean(data))
+        if text.lstrip().startswith("/") and not self.busy and self._settings_changed:
+            async with self._in_order():
+                await self._reload()
         if found := commands.find(self.host.commands, text):
             return await self._command(*found, typed=prompt, queue=queue)
         return await self._send(prompt, queue=queue)
@@ -115,6 +118,8 @@ class Agent(Runtime):
             return await self._interruptible(self._turn(opening)) or _INTERRUPTED
 
     async def _turn(self, opening: Prompt | Continue, queued: int | None = None) -> Outcome:
+        if self._settings_changed:
+            await self._reload()
         self.sessions.touch(self.session.id)
         turn, outcome = self._open.turn(), _INTERRUPTED
         try:

@@ -2,11 +2,14 @@
 
 import re
 
-from lowtide.agent import context_commands, permission_commands, session_commands
+from msgspec import structs
+
+from lowtide.agent import context_commands, model_commands, permission_commands, session_commands
 from lowtide.agent.runtime import Runtime
 from lowtide.config.document import suggest
 from lowtide.core.errors import UsageError
 from lowtide.plugins import Command, Host
+from lowtide.plugins.commands import Reaction
 
 _CALL = re.compile(r"\s*/([A-Za-z][\w-]*)(?:\s+(.*))?", re.DOTALL)
 
@@ -31,6 +34,18 @@ def register(agent: Runtime, host: Host) -> None:
         return "\n".join(f"{call:<{width}}  {text}" for call, text in calls.items())
 
     host.add_command(Command("help", "List the commands", show_help))
-    for module in (context_commands, session_commands, permission_commands):
+    for module in (context_commands, session_commands, model_commands, permission_commands):
         for command in module.commands(agent):
-            host.add_command(command)
+            host.add_command(command if command.usage else _without_argument(command))
+
+
+def _without_argument(command: Command) -> Command:
+    """What the user typed after the name is refused, and not dropped."""
+
+    async def run(argument: str) -> Reaction:
+        if argument:
+            refusal = f"/{command.name} takes nothing after it. Send the rest by itself."
+            raise UsageError(refusal, code="no-argument", name=command.name)
+        return await command.run("")
+
+    return structs.replace(command, run=run)

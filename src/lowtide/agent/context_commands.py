@@ -8,8 +8,9 @@ from lowtide.config.sections import StatsView
 from lowtide.context import recall
 from lowtide.context.compactor import NothingToFold
 from lowtide.context.settings import CompactCommand, Compaction
-from lowtide.core.errors import UsageError
-from lowtide.plugins import Command
+from lowtide.core.errors import LowtideError, UsageError
+from lowtide.core.prompts import prompt
+from lowtide.plugins import Command, Prefill, Question
 
 _RECALL_TOKENS = 4_000
 
@@ -32,7 +33,10 @@ def commands(agent: Runtime) -> list[Command]:
         Command("pins", "List the pins", own.pins),
         Command("unpin", "Remove a pin", own.unpin, "NUMBER|all"),
         Command(
-            "recall", "Search the whole session, or fetch by id", own.recall, "[TEXT|ID [OFFSET]]"
+            "recall",
+            "Search the whole session, or fetch by id",
+            own.recall,
+            "[--send] [TEXT|ID [OFFSET]]",
         ),
     ]
     if settings.section(StatsView):
@@ -46,6 +50,7 @@ def commands(agent: Runtime) -> list[Command]:
 class _Commands:
     def __init__(self, agent: Runtime) -> None:
         self._agent = agent
+        self._recalled = ""
 
     async def compact(self, focus: str) -> str:
         try:
@@ -79,22 +84,40 @@ class _Commands:
 
         return await asyncio.to_thread(stats_text, self._agent.session.events())
 
-    async def checkpoint(self, argument: str) -> str:
-        agent, (verb, *text) = self._agent, argument.split(None, 1) or [""]
-        if verb:
-            if verb != "edit" or not text:
-                raise UsageError("Write /checkpoint edit TEXT to replace the summary with TEXT.")
-            agent.require_idle("/checkpoint edit")
-            agent.engine.compactor.edit(text[0], agent.engine.budget)
-            return "The checkpoint has your summary now. /undo-compact brings back the old one."
-        if (checkpoint := agent.engine.view.checkpoint) is None:
+    async def checkpoint(self, argument: str) -> str | Prefill:
+        if argument and argument.split()[0] != "edit":
+            raise UsageError("Write /checkpoint edit TEXT to replace the summary with TEXT.")
+        if text := argument.removeprefix("edit").strip():
+            return self._replace_summary(text)
+        if (checkpoint := self._agent.engine.view.checkpoint) is None:
             return "There is no checkpoint: the model sees the whole conversation."
+        if argument:
+            return await self._edit_summary(checkpoint.summary)
         return (
             f"{recall.text_of(checkpoint)}\n\n"
             f"This stands for events up to {checkpoint.through}. Dropped from view: their replies "
             f"and results, and {checkpoint.ledger.left_out} of your messages. /recall finds any of "
             "them; /checkpoint edit TEXT replaces the summary."
         )
+
+    async def _edit_summary(self, summary: str) -> str | Prefill:
+        agent = self._agent
+        agent.require_idle("/checkpoint edit")
+        if agent.host.questioner is None:
+            return Prefill("Change the summary, and send it.", f"/checkpoint edit {summary}")
+        text = await agent.host.ask(Question("Edit the summary", text=summary, code="checkpoint"))
+        if text is None or text.strip() in ("", summary.strip()):
+            return "The checkpoint is unchanged."
+        try:
+            return self._replace_summary(text)
+        except LowtideError as error:  # the user's work must not be lost
+            return Prefill(str(error), f"/checkpoint edit {text}")
+
+    def _replace_summary(self, text: str) -> str:
+        agent = self._agent
+        agent.require_idle("/checkpoint edit")
+        agent.engine.compactor.edit(text, agent.engine.budget)
+        return "The checkpoint has your summary now. /undo-compact brings back the old one."
 
     async def undo(self, _: str) -> str:
         engine = self._agent.engine
@@ -127,6 +150,20 @@ class _Commands:
         return "\n".join(f"Unpinned: {pin}" for pin in gone)
 
     async def recall(self, argument: str) -> str:
+        """With --send, the model gets the result too: by itself, that of the last /recall."""
+        if argument.split()[:1] != ["--send"]:
+            self._recalled = await self._look_up(argument)
+            self._agent.host.tell("The model has not seen this. /recall --send passes it on.")
+            return self._recalled
+        wanted = argument.removeprefix("--send").strip()
+        found = await self._look_up(wanted) if wanted else self._recalled
+        if not found:
+            raise UsageError("There is nothing to send yet. Write /recall --send TEXT.")
+        self._agent.session.note(prompt("user-recall", found=found))
+        sent = "The model gets the result with its next request."
+        return f"{found}\n\n{sent}" if wanted else sent
+
+    async def _look_up(self, argument: str) -> str:
         words, asked = argument.split(), recall.Recall(argument)
         session = self._agent.session
         if 0 < len(words) <= 2 and all(word.isdecimal() and len(word) < 13 for word in words):

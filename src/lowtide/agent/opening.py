@@ -28,7 +28,7 @@ class OpenSession:
     """A host, with its connections to models. The agent has one, and so has each subagent."""
 
     def __init__(self, host: Host, sessions: Sessions, options: Options) -> None:
-        self.host, self.router = host, Router(host)
+        self.host, self.router = host, Router(host, needs_prices=options.max_cost is not None)
         self._sessions, self._options = sessions, options
         host.delegate = self._delegate
 
@@ -37,10 +37,7 @@ class OpenSession:
         host = self.host
         try:
             self._set_up(first)
-            host.model = await self.router.looked_up(host.model)
-            if self._options.max_cost is not None:
-                host.require_prices("--max-cost")
-            host.engine = await self.router.engine(host.model)
+            await self.router.route(host.model)
             await host.fire("start")
             self._begin()
         except BaseException:
@@ -97,12 +94,16 @@ class OpenSession:
         model = parent.settings.model(task.model) if task.model else parent.model
         session = self._sessions.create(parent.session.id, subagent=True)
         try:
-            mode = "read-only" if task.read_only else parent.permissions.mode
+            permissions = Permissions(
+                session, parent.permissions.mode, parent.permissions.ask, parent.permissions
+            )
+            if task.read_only:
+                permissions.read_only_for.add("subagent")
             host = Host(
                 settings=parent.settings,
                 session=session,
                 workspace=parent.workspace,
-                permissions=Permissions(session, mode, parent.permissions.ask, parent.permissions),
+                permissions=permissions,
                 model=model,
                 parent=parent,
             )

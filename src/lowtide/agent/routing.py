@@ -1,5 +1,8 @@
 """Connecting an engine to the models that the settings name."""
 
+from msgspec import structs
+
+from lowtide.agent.metering import Metered
 from lowtide.config.document import suggest
 from lowtide.config.model import Model
 from lowtide.context.budget import budget_for
@@ -12,26 +15,43 @@ from lowtide.core.events import Route
 from lowtide.core.request import Provider
 from lowtide.models import lookup
 from lowtide.plugins import Host
+from lowtide.plugins.host import require_prices
+
+EFFORT = "effort"  # the key of the state that holds /effort's choice for each model
 
 
 class Router:
     """Holds one connection for each model that has been used."""
 
-    def __init__(self, host: Host) -> None:
-        self._host = host
-        self._providers: dict[str, Provider] = {}
+    def __init__(self, host: Host, *, needs_prices: bool) -> None:
+        self._host, self._needs_prices = host, needs_prices
+        self._providers: list[tuple[Model, Provider]] = []
 
     def provider(self, model: Model) -> Provider:
-        if model.id not in self._providers:
-            self._providers[model.id] = self._host.providers[model.provider](model)
-        return self._providers[model.id]
+        for used, provider in self._providers:
+            if used is model or used == model:
+                return provider
+        provider = self._host.providers[model.provider](model)
+        if model.config.prices:
+            provider = Metered(provider, model.config.prices, self._host)
+        self._providers.append((model, provider))
+        return provider
 
-    async def looked_up(self, model: Model) -> Model:
+    async def route(self, model: Model) -> None:
+        """Give the host `model`, at the effort chosen for it in this session, and its engine."""
+        if effort := (self._host.state(EFFORT) or {}).get(model.id):
+            config = structs.replace(model.config, reasoning_effort=effort)
+            model = structs.replace(model, config=config)
+        model = await self._looked_up(model)
+        if self._needs_prices:
+            require_prices(model, "--max-cost")
+        self._host.engine, self._host.model = await self._engine(model), model
+
+    async def _looked_up(self, model: Model) -> Model:
         """With the window, prices and senses that only its server or a price list can tell."""
         return await lookup.looked_up(model, self.provider(model), self._host.settings.home)
 
-    async def engine(self, model: Model) -> Engine:
-        """For a model that has been looked up."""
+    async def _engine(self, model: Model) -> Engine:
         host, config = self._host, model.config
         window, output = _limits(model)
         host.settings.budget(model, window)  # refuses impossible settings, naming their file
@@ -44,7 +64,7 @@ class Router:
         return engine
 
     async def aclose(self) -> None:
-        for provider in self._providers.values():
+        for _, provider in self._providers:
             await provider.aclose()
 
     async def _writer(self, model: Model, compaction: Compaction) -> Writer | Summarizer:
@@ -57,7 +77,7 @@ class Router:
             raise UsageError(f"{where}: summarizer: there is no `{name}`. {advice}")
         budget = None
         if compaction.summarization_model not in (None, model.id):
-            model = await self.looked_up(host.settings.model(compaction.summarization_model))
+            model = await self._looked_up(host.settings.model(compaction.summarization_model))
             budget = budget_for(*_limits(model), ContextSettings())
         return Writer(model.id, self.provider(model).complete, model.config.prices, budget)
 

@@ -9,8 +9,9 @@ from lowtide.agent.options import Options
 from lowtide.agent.schedule import Schedule
 from lowtide.config.model import Model
 from lowtide.config.sections import SpillLocal
+from lowtide.config.settings import Settings, settings_file
 from lowtide.context.engine import Engine
-from lowtide.core.errors import UsageError
+from lowtide.core.errors import LowtideError, UsageError
 from lowtide.core.events import Reply
 from lowtide.core.live import Emit, Live, Switched
 from lowtide.core.redactor import Redactor
@@ -45,6 +46,7 @@ class Runtime(Schedule):
     def __init__(self, options: Options, add_commands: Callable[["Runtime", Host], None]) -> None:
         super().__init__()
         self.options, self.settings = options, options.settings()
+        self._saved_at = _saved_at(self.settings)
         self.workspace = (options.workspace or Path.cwd()).resolve()
         self._spill = self.settings.section(SpillLocal) or SpillLocal()
         redactor = Redactor(self.settings.secrets)
@@ -74,12 +76,7 @@ class Runtime(Schedule):
         return lambda: self._listeners.remove(listener)
 
     async def use_model(self, model_id: str) -> None:
-        await self.route_to(self.settings.model(model_id))
-
-    async def route_to(self, model: Model) -> None:
-        model = await self._open.router.looked_up(model)
-        self.host.engine = await self._open.router.engine(model)
-        self.host.model = model
+        await self._open.router.route(self.settings.model(model_id))
 
     async def switch(self, session_id: str | None) -> None:
         """Leave this session for another, or for a new one. On failure, nothing changes.
@@ -102,6 +99,49 @@ class Runtime(Schedule):
         self._emit(Switched(session.id))
         if self.permissions.chosen != mode:
             self.host.tell(f"The mode is {self.permissions.chosen}, as this session had it.")
+
+    @property
+    def _settings_changed(self) -> bool:
+        return self._saved_at != _saved_at(self.settings)
+
+    async def _reload(self) -> None:
+        """Take up the settings files as they are now. If they are wrong, the old settings stay."""
+        old, host = self.settings, self.host
+        self._saved_at = _saved_at(old)
+        try:
+            new = self.options.settings()
+            self.session.spills.redactor.add_keys(new.secrets)
+            renamed = host.model.id not in new.listed and host.model.id in old.listed
+            model = new.model(None if renamed or (new.listed and not old.listed) else host.model.id)
+            await self._adopt(new, model)
+        except LowtideError as error:
+            self.host.warn(f"The settings have changed, but the old ones stay in use. {error}")
+            return
+        self._saved_at = _saved_at(new)
+        self.host.tell(f"The settings have been read again. The model is {model.id}.")
+        for warning in new.warnings:
+            if warning not in old.warnings:
+                self.host.warn(warning)
+
+    async def _adopt(self, new: Settings, model: Model) -> None:
+        """Plugins start again only if their own settings differ, since that ends their jobs."""
+        old, host = self.settings, self.host
+        restart = _plugin_settings(new) != _plugin_settings(old)
+        if restart:
+            await self._open.stop()
+        self.settings = host.settings = new
+        try:
+            if restart:
+                self._open = await self._started(host.session, model, host.permissions)
+            else:
+                read_only = [name for name, tool in host.tools.items() if tool.read_only]
+                new.check_names(read_only, list(host.providers))
+                await self._open.router.route(model)
+        except BaseException:
+            self.settings = host.settings = old
+            if restart:
+                self._open = await self._started(host.session, host.model, host.permissions)
+            raise
 
     async def _start(self) -> None:
         """Open the session that the options ask for."""
@@ -173,3 +213,19 @@ class Runtime(Schedule):
             self._sweeper.start_if_due()
         for listener in tuple(self._listeners):
             listener(event)
+
+
+def _saved_at(settings: Settings) -> dict[Path, tuple[int, int]]:
+    """The time and size of each settings file that exists."""
+    found = {}
+    for path in (settings_file(settings.home), *settings.files):
+        with suppress(OSError):
+            status = path.stat()
+            found[path] = (status.st_mtime_ns, status.st_size)
+    return found
+
+
+def _plugin_settings(settings: Settings) -> dict[str, object]:
+    return {
+        row.id: row.settings for row in settings.rows.values() if row.enabled and row.type.setup
+    }

@@ -1,25 +1,33 @@
-"""The slash commands that change the session or the model."""
+"""The slash commands that change or save the session."""
 
+import asyncio
 import time
 from itertools import islice
 from pathlib import Path
 
 from lowtide.agent.runtime import Runtime
 from lowtide.core.errors import UsageError
-from lowtide.plugins import Command
+from lowtide.plugins import Choice, Command, Prompt, Question
+
+_OFFERED, _LISTED = 200, 20  # sessions in a picker, and in a list
 
 
 def commands(agent: Runtime) -> list[Command]:
     own = _Commands(agent)
     return [
-        Command("new", "Start a new session", own.new, idle=True),
-        Command("resume", "List this folder's sessions, or go to one", own.resume, "[ID]", True),
+        Command("new", "Start a new session", own.new, "[PROMPT]", idle=True),
+        Command(
+            "resume", "List this folder's sessions, or go to one", own.resume, "[ID]", idle=True
+        ),
         Command("fork", "Go on in a copy of this session", own.fork, idle=True),
         Command(
-            "handoff", "Go on in a new session, from a checkpoint", own.handoff, "[FOCUS]", True
+            "handoff",
+            "Go on in a new session, from a checkpoint",
+            own.handoff,
+            "[FOCUS]",
+            idle=True,
         ),
         Command("export", "Save the conversation as Markdown", own.export, "[FILE]"),
-        Command("model", "List the models, or switch to one", own.model, "[ID]", idle=True),
     ]
 
 
@@ -27,19 +35,20 @@ class _Commands:
     def __init__(self, agent: Runtime) -> None:
         self._agent = agent
 
-    async def new(self, _: str) -> str:
+    async def new(self, task: str) -> str | Prompt:
         await self._agent.switch(None)
-        return f"New session {self._agent.session.id}."
+        return Prompt(task) if task else f"New session {self._agent.session.id}."
 
     async def resume(self, wanted: str) -> str:
         agent = self._agent
         if not wanted:
-            lines = [
-                f"{s.id}  {time.strftime('%m-%d %H:%M', time.localtime(s.updated))}  {s.title}"
-                for s in islice(agent.sessions.here(), 20)
-                if s.id != agent.session.id
-            ]
-            return "\n".join(lines) or "This folder has no other session."
+            others = await asyncio.to_thread(self._others)
+            if not others or agent.host.questioner is None:
+                lines = (f"{other.detail}  {other.label}" for other in others[:_LISTED])
+                return "\n".join(lines) or "This folder has no other session."
+            question = Question("Resume which session?", others, code="resume")
+            if not (wanted := await agent.host.ask(question) or ""):
+                return ""
         if agent.sessions.resolve(wanted) != agent.session.id:
             await agent.switch(wanted)
         return f"Resumed {agent.session.id}."
@@ -72,10 +81,12 @@ class _Commands:
         save(path, markdown(session.events()))
         return f"Saved {path}."
 
-    async def model(self, wanted: str) -> str:
-        agent = self._agent
-        if wanted:
-            await agent.use_model(wanted)
-            return f"Using {wanted}, with a window of {agent.engine.budget.window:,} tokens."
-        current = agent.host.model.id
-        return "\n".join(f"{'*' if m == current else ' '} {m}" for m in agent.settings.usable())
+    def _others(self) -> list[Choice]:
+        agent, choices = self._agent, []
+        others = (listing for listing in agent.sessions.here() if listing.id != agent.session.id)
+        for listing in islice(others, _OFFERED):
+            when = time.strftime("%m-%d %H:%M", time.localtime(listing.updated))
+            choices.append(
+                Choice(listing.id, listing.title or "(no prompt)", f"{listing.id}  {when}")
+            )
+        return choices

@@ -4,7 +4,6 @@ import asyncio
 import time
 from contextlib import suppress
 from itertools import groupby
-from typing import Literal
 
 from msgspec import structs
 
@@ -14,7 +13,7 @@ from lowtide.core.effects import effect_of
 from lowtide.core.errors import LowtideError, StorageError, ToolError
 from lowtide.core.events import Call, Result
 from lowtide.core.live import ToolStarted
-from lowtide.plugins import Host, Tool, ToolCall
+from lowtide.plugins import Host, ToolCall
 from lowtide.plugins.permissions import Declined
 from lowtide.plugins.schema import read_arguments
 
@@ -80,26 +79,27 @@ class Execution:
 
     def __init__(self, host: Host, call: Call) -> None:
         self._host, self.call, self._tool = host, call, host.tools.get(call.name)
-        self._running: ToolCall | None = None
-        self._stage: Literal["waiting", "at the gate", "allowed"] = "waiting"
+        self._begun = False
+        self._running: ToolCall | None = None  # set once the gate has let it through
         self._output: Output | None = None
 
     @property
     def parallel(self) -> bool:
         if (tool := self._tool) and tool.parallel:
             with suppress(ToolError):
-                return tool.parallel(read_arguments(tool.name, tool.arguments, self.call.arguments))
+                given, _ = read_arguments(tool.name, tool.arguments, self.call.arguments)
+                return tool.parallel(given)
         return tool is not None and tool.read_only
 
     @property
     def paged(self) -> bool:
-        return self._tool is not None and self._tool.paged
+        return self._running is not None and self._tool is not None and self._tool.paged
 
     def announce(self) -> None:
         self._host.session.emit(ToolStarted(self.call))
 
     async def run(self, limit: int) -> Output:
-        host = self._host
+        host, self._begun = self._host, True
         started = time.monotonic() - host.permissions.waited
         try:
             output = await self._through_gate(limit)
@@ -124,32 +124,30 @@ class Execution:
         """What there is to say of the call once it has been cancelled."""
         if self._output:
             return self._output
-        if self._stage == "waiting":
+        if not self._begun:
             return Output(_NOT_BEGUN, error=True, ended="stopped")
-        if self._stage == "at the gate":
+        if self._running is None:
             return Output(_NOT_ALLOWED, error=True, ended="declined")
-        partial = (self._running and self._running.partial) or Output("")
+        partial = self._running.partial or Output("")
         return structs.replace(partial, status=_STOPPED, error=True, ended="stopped")
 
     async def _through_gate(self, limit: int) -> Output:
         if (tool := self._tool) is None:
             known = ", ".join(self._host.tools)
             raise ToolError(f"There is no tool {self.call.name!r}. Use one of: {known}.")
-        running = self._running = self._running or self._described(tool)
-        running.limit = limit
-        if self._stage != "allowed":  # a paged tool that runs again asks nobody twice
-            self._stage = "at the gate"
-            await gate.admit(tool, running, self.call)
-            self._stage = "allowed"
-        answer = await tool.run(running.arguments, running)
+        if self._running is None:  # a paged tool that runs again asks nobody twice
+            given, strict = read_arguments(tool.name, tool.arguments, self.call.arguments)
+            understood = structs.replace(self.call, arguments=strict)
+            asked = ToolCall(
+                host=self._host,
+                id=self.call.id,
+                limit=limit,
+                name=tool.name,
+                arguments=given,
+                effect=effect_of(understood, str(self._host.workspace), tool.declared),
+            )
+            await gate.admit(tool, asked, understood)
+            self._running = asked
+        self._running.limit = limit
+        answer = await tool.run(self._running.arguments, self._running)
         return answer if isinstance(answer, Output) else Output(str(answer))
-
-    def _described(self, tool: Tool) -> ToolCall:
-        return ToolCall(
-            host=self._host,
-            id=self.call.id,
-            limit=0,
-            name=tool.name,
-            arguments=read_arguments(tool.name, tool.arguments, self.call.arguments),
-            effect=effect_of(self.call, str(self._host.workspace), tool.declared),
-        )

@@ -61,7 +61,7 @@ class Turn:
     async def _step(self) -> Outcome | None:
         """Make one request and act on its reply. Return the outcome, if that ends the turn."""
         host = self._host
-        if isinstance(stop := self._limit_met() or await host.decide("before_step"), Stop):
+        if isinstance(stop := await host.decide("before_step") or self._limit_met(), Stop):
             return Outcome(stop.reason, "failed", stop.cause)
         self._deliver_steering()
         reply = await host.engine.step(self._complete)
@@ -85,7 +85,9 @@ class Turn:
         host = self._host
         if reply.finish == "filtered" and not reply.text.strip():
             return Stop(f"{_FILTERED} Put the request another way.", "filtered")
-        if fault := fault_in(reply, host.tools):
+        # After results, some models end with a wholly empty reply: they have said all already.
+        all_said = reply.finish == "stop" and not (reply.text or reply.reasoning or reply.extra)
+        if (self._faults or not all_said) and (fault := fault_in(reply, host.tools)):
             return self._ask_again(fault)
         self._faults = 0
         if reply.finish in ("length", "filtered"):

@@ -8,13 +8,17 @@ from typing import Any, Self, TypedDict, Unpack
 from msgspec import Struct
 
 from lowtide.agent import agent as inner
+from lowtide.agent.goals import goal_command
 from lowtide.agent.options import Options
 from lowtide.api.bridge import wait
 from lowtide.api.functions import tool
 from lowtide.config.settings import Patch
 from lowtide.core.errors import LowtideError, UsageError
+from lowtide.core.events import Cause
 from lowtide.core.live import Emit, Live
+from lowtide.core.outcome import Outcome
 from lowtide.plugins import Host, Tool
+from lowtide.plugins.commands import Questioner
 from lowtide.plugins.permissions import MODES, Asker, Mode
 
 
@@ -27,8 +31,10 @@ class AgentOptions(TypedDict, total=False):
     model: str
     session: str
     resume: bool
+    here: bool
     permission_mode: Mode
     ask: Asker
+    question: Questioner
     max_steps: int
     max_cost: float
     plugins: Sequence[Callable[[Host], None]]
@@ -44,17 +50,19 @@ class Answer(Struct, frozen=True):
 class RunFailed(LowtideError):
     """A turn failed or was interrupted. Its session is sound, and can be resumed."""
 
-    def __init__(self, message: str, session: str) -> None:
+    def __init__(self, message: str, session: str, cause: Cause | None = None) -> None:
         super().__init__(message)
-        self.session = session
+        self.session, self.cause = session, cause
 
 
-def run(prompt: str, **options: Unpack[AgentOptions]) -> Answer:
+def run(
+    prompt: str, *, data: str = "", until: str | None = None, **options: Unpack[AgentOptions]
+) -> Answer:
     """One turn, from synchronous code."""
 
     async def once() -> Answer:
         async with Agent(**options) as agent:
-            return await agent.run(prompt)
+            return await agent.run(prompt, data=data, until=until)
 
     return wait(once())
 
@@ -92,12 +100,27 @@ class Agent:
     def session(self) -> str:
         return self._agent.session.id
 
-    async def run(self, prompt: str) -> Answer:
-        """Run a prompt or a slash command, after any that came before it."""
-        outcome = await self._agent.submit(prompt)
-        if outcome.status != "done":
-            raise RunFailed(outcome.text or "Interrupted.", self.session)
-        return Answer(outcome.text, self.session, self._agent.session.view.totals.cost)
+    @property
+    def queued(self) -> dict[int, str]:
+        """The prompts that wait, by the ids that `withdraw` takes."""
+        return {seq: queued.text for seq, queued in self._agent.session.view.queue.items()}
+
+    async def run(self, prompt: str, *, data: str = "", until: str | None = None) -> Answer:
+        """Run a prompt or a slash command, after any that came before it.
+
+        `data` goes with it as piped input does. Work goes on until the command `until` passes.
+        """
+        if until is not None:
+            prompt = goal_command(prompt, until, max_steps=self._options.max_steps)
+        return self._answer(await self._agent.submit(prompt, data=data, queue=True))
+
+    async def steer(self, message: str) -> Answer:
+        """Deliver `message` at the running turn's next step, and return that turn's answer."""
+        return self._answer(await self._agent.submit(message))
+
+    def withdraw(self, queued: int | None = None) -> list[str]:
+        """Take back one waiting prompt, or all of them, and return their texts."""
+        return self._agent.withdraw(queued)
 
     async def stream(self, prompt: str) -> AsyncGenerator[Live | Answer]:
         """`run`, as its events and last its `Answer`. Closing the stream interrupts the turn."""
@@ -121,6 +144,12 @@ class Agent:
         """Run micro-compaction now, and return the tokens freed."""
         self._agent.require_idle("clear_session")
         return self._agent.engine.clear_session()
+
+    def _answer(self, outcome: Outcome) -> Answer:
+        if outcome.status != "done":
+            raise RunFailed(outcome.text or "Interrupted.", self.session, outcome.cause)
+        text = "\n\n".join(filter(None, [outcome.text, outcome.prefill]))
+        return Answer(text, self.session, self._agent.session.view.totals.cost)
 
     @property
     def _agent(self) -> inner.Agent:

@@ -9,18 +9,29 @@ import msgspec
 
 from lowtide.api.bridge import called
 from lowtide.core.errors import UsageError
-from lowtide.plugins import Output, Tool, ToolCall
+from lowtide.plugins import Declared, Output, Tool, ToolCall
 
 
-def tool(function: Callable[..., Any], *, name: str | None = None, read_only: bool = False) -> Tool:
+def tool(
+    function: Callable[..., Any],
+    *,
+    name: str | None = None,
+    read_only: bool = False,
+    effect: Declared | None = None,
+) -> Tool:
     """The schema comes from the annotations, and the description from the docstring.
 
-    The function may be sync or async. A result that is not text is sent as JSON.
+    The function may be sync or async. A result that is not text is sent as JSON. If
+    `effect` names the argument that holds a path, the function gets the real path that was allowed.
     """
     name = name or getattr(function, "__name__", "")
 
     async def run(given: msgspec.Struct, call: ToolCall) -> Output | str:
         stated = {k: v for k, v in msgspec.structs.asdict(given).items() if v is not msgspec.UNSET}
+        if (
+            call.path and effect and effect.argument
+        ):  # it may be relative, and the workspace elsewhere
+            stated[effect.argument] = call.path
         result = await called(function, **stated)
         if isinstance(result, Output | str):
             return result
@@ -29,7 +40,14 @@ def tool(function: Callable[..., Any], *, name: str | None = None, read_only: bo
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         raise UsageError(f"{name!r} cannot name a tool. Pass lowtide.tool(function, name=...).")
     try:
-        made = Tool(name, inspect.getdoc(function) or name, _arguments(function), run, read_only)
+        made = Tool(
+            name,
+            inspect.getdoc(function) or name,
+            _arguments(function),
+            run,
+            read_only,
+            effect=effect,
+        )
         made.spec()
     except (TypeError, NameError, RecursionError) as error:
         raise UsageError(

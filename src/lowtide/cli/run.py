@@ -1,15 +1,17 @@
 """`lowtide run`: one turn, with nobody to ask."""
 
-import sys
 from typing import Any
 
 import click
+from msgspec import structs
 
 from lowtide.agent.agent import Agent
+from lowtide.agent.goals import goal_command
 from lowtide.agent.narration import narrate
 from lowtide.agent.options import Options
 from lowtide.cli.options import agent_options, json_option
 from lowtide.cli.output import show, show_json
+from lowtide.cli.piped import all_of_stdin, piped_data
 from lowtide.cli.running import until_signalled
 from lowtide.core.errors import LowtideError, UsageError
 from lowtide.core.events import Checkpoint
@@ -17,48 +19,59 @@ from lowtide.core.live import Emit, Live
 from lowtide.core.outcome import Outcome
 from lowtide.core.text import inert
 
-_LONGEST_TASK = 256 << 20
-
 
 @click.command()
 @click.argument("task")
+@click.argument("wait", metavar="[-]", required=False)
+@click.option("--until", metavar="COMMAND", help="Keep working until COMMAND succeeds.")
+@click.option(
+    "--max-minutes",
+    type=click.FloatRange(0, min_open=True),
+    metavar="N",
+    help="With --until, stop after N minutes.",
+)
 @agent_options
 @json_option
-def command(task: str, as_json: bool, **options: Any) -> None:
+def command(
+    task: str,
+    wait: str | None,
+    until: str | None,
+    max_minutes: float | None,
+    as_json: bool,
+    **given: Any,
+) -> None:
     """Run one turn and print the answer. TASK is a prompt, a /command, or - for stdin.
 
+    Piped input goes with TASK as data. A - after TASK waits for it, however slow it is.
     With --json, print each event as a line, and last a line of type `outcome`.
     """
+    if wait not in (None, "-"):
+        raise UsageError("TASK is one argument. Put it in quotes.")
+    if max_minutes and until is None:
+        raise UsageError("--max-minutes limits a goal. Add --until COMMAND.")
     if task == "-":
-        task = _from_stdin()
+        task, data = all_of_stdin(), ""
+    else:
+        data = all_of_stdin() if wait else piped_data()
+    options = Options(**given)
+    if until is not None:
+        task = goal_command(task, until, max_steps=options.max_steps, max_minutes=max_minutes)
     listener = _print_event if as_json else _print_line
-    outcome, session = until_signalled(_run(task, Options(**options), listener), on_interrupt=True)
+    outcome, session = until_signalled(_run(task, data, options, listener), on_interrupt=True)
     if as_json:
-        ending = {"status": outcome.status, "text": outcome.text, "session": session}
-        show_json({"type": "outcome", **ending}, indent=-1)
+        stated = {key: value for key, value in structs.asdict(outcome).items() if value}
+        show_json({"type": "outcome", "text": "", **stated, "session": session}, indent=-1)
     if outcome.status == "failed":
         raise LowtideError(outcome.text)
     if not as_json:
-        show(outcome.text)
+        show("\n\n".join(filter(None, [outcome.text, outcome.prefill])))
 
 
-async def _run(task: str, options: Options, listener: Emit) -> tuple[Outcome, str]:
+async def _run(task: str, data: str, options: Options, listener: Emit) -> tuple[Outcome, str]:
     async with await Agent.open(options, listener) as agent:
         if header := agent.session.view.header:
             listener(header)  # so that a reader of the stream has the session's id early
-        return await agent.submit(task), agent.session.id
-
-
-def _from_stdin() -> str:
-    data = sys.stdin.buffer.read(_LONGEST_TASK + 1)
-    if len(data) > _LONGEST_TASK:
-        raise UsageError("The task is over 256 MiB. Save it as a file, and name that in the task.")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UsageError(
-            f"The task is not UTF-8 at byte {error.start}. Convert it first."
-        ) from None
+        return await agent.submit(task, data=data), agent.session.id
 
 
 def _print_event(event: Live) -> None:

@@ -21,8 +21,12 @@ class Redactor:
     """
 
     def __init__(self, keys: Iterable[str] = ()) -> None:
-        self._shown = {key: KEY_MASK for key in keys if len(key) >= SHORTEST_SECRET}
+        self._shown: dict[str, str] = {}
         self._values: dict[str, str] = {}  # by mask
+        self.add_keys(keys)
+
+    def add_keys(self, keys: Iterable[str]) -> None:
+        self._shown |= {key: KEY_MASK for key in keys if len(key) >= SHORTEST_SECRET}
         self._index()
 
     def add(self, name: str, value: str, *, after: str = "") -> None:

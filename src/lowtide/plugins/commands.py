@@ -64,6 +64,7 @@ class Question(Struct, frozen=True):
     choices: Sequence[Choice] = ()
     text: str = ""
     code: str = ""
+    secret: bool = False  # the answer is not shown as it is typed
 
 
 # Returns None if the user backs out, or if the interface cannot ask that kind of question.

@@ -100,6 +100,11 @@ class Task(Struct, frozen=True, kw_only=True):
     max_cost: float | None = None
 
 
+def require_prices(model: Model, what: str) -> None:
+    if model.config.prices is None:
+        raise UsageError(f"{what} needs prices. Set `prices` for the model {model.id}.")
+
+
 class Host(Hooks):
     """One open session. `parent` is the host that a subagent works for."""
 
@@ -128,6 +133,7 @@ class Host(Hooks):
         self.policies: list[Policy] = []
         # Sections of the system prompt. A resumed session keeps the prompt that it began with.
         self.instructions: list[str] = []
+        self.badges: dict[str, str] = {}  # a word or two from each plugin, for a status line
         self.cost_limit: float | None = None  # the value of `spent` at which this turn stops
 
     def add_tool(self, tool: Tool) -> None:
@@ -166,10 +172,6 @@ class Host(Hooks):
     def spent(self) -> float:
         """The session's cost in USD, with our estimate where a server reported no usage."""
         return (self.session.view.totals.cost or 0.0) + float(self.state(_UNREPORTED) or 0)
-
-    def require_prices(self, what: str) -> None:
-        if self.model.config.prices is None:
-            raise UsageError(f"{what} needs prices. Set `prices` for the model {self.model.id}.")
 
     def charge(self, estimate: float) -> None:
         """Count the cost of a request whose usage the server did not report."""

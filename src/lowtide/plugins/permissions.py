@@ -105,9 +105,10 @@ class Permissions:
         self.chosen = mode
         self.ask = ask
         self.saved: SavedRules | None = parent.saved if parent else None
-        self.read_only_for: set[str] = set()  # the plugins that hold the mode at read-only
+        # What holds the mode at read-only, such as plan mode.
+        self.read_only_for: set[str] = set(parent.read_only_for) if parent else set()
         self.waited = 0.0  # seconds spent on the user's answers
-        self._granted: set[str] = parent._granted if parent else set()
+        self._granted: set[tuple[str, bool]] = parent._granted if parent else set()
         # Parallel calls ask one at a time.
         self._asking: asyncio.Lock = parent._asking if parent else asyncio.Lock()
 
@@ -128,9 +129,9 @@ class Permissions:
             self._journal.append(ModeSet(self.chosen))
 
     def covers(self, approval: Approval) -> bool:
-        if self.mode == "full-access" or approval.scope in self._granted:
+        if self.mode == "full-access" or self._grant(approval) in self._granted:
             return True
-        return self.saved is not None and self.saved.covers(approval)
+        return bool(self.saved and not self._held(approval) and self.saved.covers(approval))
 
     async def require(self, approval: Approval) -> None:
         """Return if the action is allowed. Otherwise raise `Declined`, which tells the model."""
@@ -146,8 +147,8 @@ class Permissions:
             self.waited += time.monotonic() - started
             if answer == "always" and approval.always and self.saved:
                 self.saved.save(approval)
-            elif answer in ("session", "always"):
-                self._granted.add(approval.scope)
+            if answer in ("session", "always") and not self.covers(approval):
+                self._granted.add(self._grant(approval))
         if isinstance(answer, Denial) and answer.reason.strip():
             self._pass_on(clean(answer.reason))
             raise Declined("The user declined this call, so it did not run. Their reason follows.")
@@ -156,6 +157,13 @@ class Permissions:
                 "The user declined this call, so it did not run. Do not try it another way; "
                 "ask what they want."
             )
+
+    def _held(self, approval: Approval) -> bool:
+        """A yes that was given for ordinary work does not let a plan or a search change things."""
+        return bool(self.read_only_for) and approval.cause != "host"
+
+    def _grant(self, approval: Approval) -> tuple[str, bool]:
+        return approval.scope, self._held(approval)
 
     def _pass_on(self, reason: str) -> None:
         """What the user tells a subagent holds for the agent that it works for too."""

@@ -21,17 +21,21 @@ def schema_of(arguments: Arguments) -> Schema:
     return arguments if isinstance(arguments, dict) else _generated(arguments)
 
 
-def read_arguments(tool: str, arguments: Arguments, written: str) -> Any:
-    """The arguments as the tool takes them. One that it would ignore is refused by name."""
+def read_arguments(tool: str, arguments: Arguments, written: str) -> tuple[Any, str]:
+    """The arguments as the tool takes them, and as strict JSON, which is what the gate must judge.
+
+    One that the tool would ignore is refused by name.
+    """
     try:
-        # Not msgspec's parser, which refuses the lone surrogates that a model may escape.
+        # Not msgspec's parser, which refuses the raw newlines and lone surrogates of some models.
         given = json.loads(written.strip() or "{}", strict=False)
         if "\\ud" in written or "\\uD" in written:
             given = json.loads(clean(json.dumps(given, ensure_ascii=False)))
         if complaint := next(_unknown(given, schema_of(arguments), tool), None):
             raise ToolError(f"{complaint} Nothing was done.")
         kind = dict[str, Any] if isinstance(arguments, dict) else arguments
-        return msgspec.convert(given, kind, strict=False)
+        taken = msgspec.convert(given, kind, strict=False)
+        return taken, msgspec.json.encode(taken).decode()
     except msgspec.ValidationError as error:
         raise ToolError(f"Wrong arguments for {tool}: {error}.") from None
     except (ValueError, RecursionError) as error:

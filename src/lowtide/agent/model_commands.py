@@ -1,0 +1,95 @@
+"""The slash commands that choose the model, say how hard it thinks, and ask it again."""
+
+import asyncio
+
+from lowtide.agent.routing import EFFORT
+from lowtide.agent.runtime import Runtime
+from lowtide.config.document import suggest
+from lowtide.core.errors import UsageError
+from lowtide.core.events import Note, Reply, TurnEnd
+from lowtide.core.figures import usd
+from lowtide.plugins import Choice, Command, Continue, Question
+from lowtide.store.session import Session
+
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "default")
+
+
+def commands(agent: Runtime) -> list[Command]:
+    async def model(wanted: str) -> str:
+        current, usable = agent.host.model.id, agent.settings.usable()
+        choices = [Choice(each, each, "in use" if each == current else "") for each in usable]
+        chosen = wanted or await agent.host.ask(Question("Use which model?", choices, code="model"))
+        if not chosen:
+            return "\n".join(f"{'*' if each == current else ' '} {each}" for each in usable)
+        await agent.use_model(chosen)
+        return f"Using {chosen}, with a window of {agent.engine.budget.window:,} tokens."
+
+    async def effort(wanted: str) -> str:
+        host, before = agent.host, _effort(agent)
+        if not wanted:
+            levels = f"The effort is {before}. /effort takes: {', '.join(_EFFORTS)}."
+            return f"{levels} {_cache_cost(agent, 'After a change, the')}".rstrip()
+        if wanted not in _EFFORTS:
+            raise UsageError(f"There is no effort `{wanted}`. {suggest(wanted, _EFFORTS)}")
+        chosen = {**(host.state(EFFORT) or {}), host.model.id: wanted}
+        host.save(EFFORT, {key: level for key, level in chosen.items() if level != "default"})
+        await agent.use_model(host.model.id)
+        if _effort(agent) == before:
+            return f"The effort is {before} already."
+        if cost := _cache_cost(agent, "The"):
+            return f"The effort is now {_effort(agent)}. {cost} /effort {before} avoids that."
+        return f"The effort is now {_effort(agent)}."
+
+    async def retry(_: str) -> Continue:
+        session = agent.session
+        end = await asyncio.to_thread(_last_end, session)
+        said = (item for item in reversed(session.view.items) if not isinstance(item, Note))
+        if (
+            (last := next(said, None)) is None
+            or not end
+            or (end.outcome == "done" and not end.cause)
+        ):
+            raise UsageError("No turn has failed, so there is nothing to retry.", code="no-retry")
+        # With no note, the request is the very one that failed.
+        return Continue("You were stopped. Go on with the task." if isinstance(last, Reply) else "")
+
+    return [
+        Command(
+            "model",
+            "List the models, or switch to one",
+            model,
+            "[ID]",
+            idle=True,
+            values=lambda: agent.settings.usable(),
+        ),
+        Command(
+            "effort",
+            "Show or set how hard the model thinks",
+            effort,
+            "[LEVEL]",
+            idle=True,
+            values=lambda: _EFFORTS,
+        ),
+        Command("retry", "Go on with a turn that failed or was stopped", retry, idle=True),
+    ]
+
+
+def _effort(agent: Runtime) -> str:
+    return agent.host.model.config.reasoning_effort or "default"
+
+
+def _cache_cost(agent: Runtime, opening: str) -> str:
+    """Providers key their cache on the effort."""
+    view, prices = agent.session.view, agent.host.model.config.prices
+    if not view.answered:
+        return ""
+    cost = f"{opening} next request misses the cache for up to {view.count:,} tokens"
+    if prices is None:
+        return f"{cost}."
+    extra = view.count * (prices.miss - prices.hit) * prices.factors(view.count)[0] / 1e6
+    return f"{cost}, which costs about {usd(extra)} more."
+
+
+def _last_end(session: Session) -> TurnEnd | None:
+    ends = [event for event in session.events(["turn/end"]) if isinstance(event, TurnEnd)]
+    return ends[-1] if ends else None

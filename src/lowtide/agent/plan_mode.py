@@ -1,0 +1,167 @@
+"""Plan mode: the agent explores read-only and presents a plan, which the user edits or accepts."""
+
+import re
+
+import msgspec
+from msgspec import Struct
+
+from lowtide.core.errors import Busy, LowtideError, UsageError
+from lowtide.core.events import Reply
+from lowtide.core.prompts import prompt
+from lowtide.core.tokens import estimate
+from lowtide.plugins import Choice, Command, Host, Prefill, Prompt, Question, ToolCall, Veto
+
+_MODE = "plan-mode"  # the key of its state, of its note, and of its hold on the permission mode
+_PLAN = "plan"  # the key of the accepted plan's note
+_PRESENTED = re.compile(r"^[ \t]*<plan>(.*)</plan>", re.DOTALL | re.MULTILINE)
+_GO = "I accept the plan. Carry it out."
+_NEXT = "/plan accept starts the work, /plan edit changes the plan, and /plan off drops it."
+_DECISION = Question(
+    "Start on this plan?",
+    [
+        Choice("later", "Not yet: keep planning"),
+        Choice("accept", "Yes"),
+        Choice("accept fresh", "Yes, from a fresh checkpoint", "Folds the exploring away first"),
+        Choice("edit", "Edit it first"),
+    ],
+    code="plan-decision",
+)
+
+
+class Planning(Struct):
+    """The state while plan mode is on."""
+
+    plan: str = ""
+    edited: bool = False
+
+
+def setup(host: Host, settings: object) -> None:
+    if host.parent:  # its mode follows its parent's, whose vetoes bind it too
+        return
+    mode = _PlanMode(host)
+    summary, verbs = "Plan before any change", ("accept", "accept fresh", "edit", "off")
+    usage = "[TASK|accept [fresh]|edit|off]"
+    host.add_command(Command("plan", summary, mode.command, usage, values=lambda: verbs))
+    host.on("start", mode.remind)
+    host.on("before_step", mode.inform)
+    host.on("before_tool", mode.guard)
+    host.on("after_turn", mode.review)
+
+
+class _PlanMode:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        saved = host.state(_MODE)
+        self._set(msgspec.convert(saved, Planning) if saved else None)
+
+    async def command(self, argument: str) -> str | Prompt | Prefill:
+        host, planning = self._host, self._planning
+        if argument == "off":
+            self._set(None)
+            host.session.note("", _PLAN)
+            return "Plan mode is off, and no plan stands."
+        if argument in ("accept", "accept fresh"):
+            if host.session.view.in_turn:
+                raise Busy("/plan accept needs an idle agent. Wait, or interrupt it first.")
+            await self._accept(fresh=argument != "accept")
+            return Prompt(_GO)
+        if argument == "edit":
+            if await self._edit():
+                return f"The plan has your changes. {_NEXT}"
+            return Prefill("Change the plan, and send it.", f"/plan edit\n{self._presented().plan}")
+        if planning and re.match(r"edit\s" if planning.plan else r"edit\n", argument):
+            self._set(Planning(argument.removeprefix("edit").strip(), edited=True))
+            return f"The plan has your changes. {_NEXT}"
+        self._set(planning or Planning())
+        if argument:
+            return Prompt(argument)
+        if planning and planning.plan:
+            return f"{planning.plan}\n\n{_NEXT}"
+        return "Plan mode is on: nothing changes until you accept a plan. /plan off leaves it."
+
+    def remind(self) -> None:
+        if self._planning:
+            self._host.tell(
+                "Plan mode is on. /plan shows where it stands, and /plan off leaves it."
+            )
+
+    def inform(self) -> None:
+        """Notes carry the mode, so the system prompt and the tools stay as they are."""
+        session = self._host.session
+        if self._planning:
+            edited = (
+                self._planning.edited and f"\nThe user has edited it to:\n{self._planning.plan}"
+            )
+            session.note(prompt("plan-mode") + (edited or ""), _MODE)
+        elif _MODE in session.view.notes:
+            session.note("", _MODE)
+            session.note("Plan mode is off.")
+
+    def guard(self, call: ToolCall) -> Veto | None:
+        if self._planning and call.effect.kind == "edit":
+            return Veto("plan mode is on, so nothing may change yet. Put the change in the plan.")
+        return None
+
+    async def review(self, reply: Reply) -> None:
+        """If the answer presents a plan, let the user decide on it."""
+        if not self._planning or not (presented := _PRESENTED.search(reply.text)):
+            return
+        host = self._host
+        self._set(Planning(presented[1].strip()))
+        try:
+            while (decision := await host.ask(_DECISION)) == "edit":
+                await self._edit()
+            if decision in ("accept", "accept fresh"):
+                await self._accept(fresh=decision != "accept")
+                host.steer(_GO)
+                return
+        except LowtideError as error:
+            host.warn(str(error))
+        host.tell(_NEXT)
+
+    async def _edit(self) -> bool:
+        plan = self._presented().plan
+        text = await self._host.ask(Question("Edit the plan", text=plan, code="plan-edit"))
+        if changed := text is not None and text.strip() not in ("", plan):
+            self._set(Planning((text or "").strip(), edited=True))
+        return changed
+
+    async def _accept(self, *, fresh: bool) -> None:
+        host, planning = self._host, self._presented()
+        size, most = estimate(planning.plan), host.engine.budget.trigger // 4
+        if size > most:
+            raise UsageError(
+                f"The plan has {size:,} tokens, and {most:,} can stay in view. Shorten it."
+            )
+        self._set(None)
+        self.inform()
+        edited = ", after editing it" if planning.edited else ""
+        host.session.note(prompt("plan-accepted", plan=planning.plan, edited=edited), _PLAN)
+        if fresh:
+            try:
+                await host.engine.hand_off("what carrying out the accepted plan will need")
+            except LowtideError as error:
+                host.warn(f"The work starts without a fresh checkpoint. {error}")
+
+    def _presented(self) -> Planning:
+        """A model may leave out the tags. Then its last answer is the plan."""
+        if self._planning is None:
+            raise UsageError("Plan mode is off. /plan TASK begins a plan.", code="no-plan")
+        if self._planning.plan:
+            return self._planning
+        view = self._host.session.view
+        last = view.items[view.last_step] if view.items else None
+        began = view.notes[_MODE].seq if _MODE in view.notes else view.seq
+        if isinstance(last, Reply) and last.seq > began and last.text.strip() and not last.calls:
+            return Planning(last.text.strip())
+        raise UsageError("There is no plan yet. Say what to plan.", code="no-plan")
+
+    def _set(self, planning: Planning | None) -> None:
+        self._planning = planning
+        self._host.save(_MODE, msgspec.to_builtins(planning))
+        if planning:
+            self._host.permissions.read_only_for.add(_MODE)
+            self._host.badges[_MODE] = "plan"
+        else:
+            self._host.permissions.read_only_for.discard(_MODE)
+            self._host.badges.pop(_MODE, None)
