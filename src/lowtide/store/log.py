@@ -34,12 +34,18 @@ def parse(path: Path, offset: int, line: bytes) -> Logged:
         number = sum(at < offset for at, _ in lines(path)) + 1
         raise StorageError(
             f"{path} is damaged at line {number}: {error}. Mend that line, or go on from the "
-            f"part before it with `lowtide sessions fork {path.parent.name} --before {number}`."
+            f"part before it with `lowtide sessions fork {path.parent.name} --before {number}`.",
+            code="log-damaged",
+            path=path,
+            line=number,
+            session=path.parent.name,
         ) from None
     if isinstance(event, Header) and event.version > LOG_VERSION:
         raise StorageError(
             f"{path} has log format {event.version}, and this lowtide reads up to {LOG_VERSION}. "
-            "Upgrade lowtide."
+            "Upgrade lowtide.",
+            code="log-too-new",
+            path=path,
         )
     return event
 
@@ -95,7 +101,8 @@ class Writer:
             name = path.parent.name
             raise Busy(
                 f"Session {name} is open in another lowtide. Close that one, or work on a copy: "
-                f"`lowtide sessions fork {name}`."
+                f"`lowtide sessions fork {name}`.",
+                code="session-held",
             )
         self.size = self._drop_torn_line()
 
@@ -109,7 +116,10 @@ class Writer:
                 os.ftruncate(self._fd, self.size)
             raise StorageError(
                 f"Cannot write {self._path}: {error.strerror}. The session is whole up to here; "
-                "make room, then go on with --continue."
+                "make room, then go on with --continue.",
+                code="log-unwritable",
+                path=self._path,
+                reason=error.strerror,
             ) from error
         self.size += len(line)
 

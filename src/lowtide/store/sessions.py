@@ -13,7 +13,7 @@ import msgspec
 
 from lowtide.config.sections import SpillLocal
 from lowtide.core.errors import StorageError, UsageError
-from lowtide.core.events import LOG_VERSION, Header, User
+from lowtide.core.events import LOG_VERSION, Dequeued, Header, ModeSet, User
 from lowtide.core.redactor import Redactor
 from lowtide.core.text import one_line
 from lowtide.store import log
@@ -75,7 +75,11 @@ class Sessions:
         if len(found) == 1 and wanted:
             return found[0]
         problem = f"{len(found)} sessions match" if found else "No session matches"
-        raise UsageError(f"{problem} {wanted!r}. See `lowtide sessions list` for the ids.")
+        raise UsageError(
+            f"{problem} {wanted!r}. See `lowtide sessions list` for the ids.",
+            code="no-session",
+            wanted=wanted,
+        )
 
     def touch(self, session_id: str) -> None:
         """Make this the session that `--continue` resumes in this folder."""
@@ -123,7 +127,10 @@ class Sessions:
         return sum(map(bytes_under, self._folders(session_id)))
 
     def fork(self, wanted: str, before: int | None = None) -> str:
-        """Copy a session, or its first lines up to event `before`, and return the copy's id."""
+        """Copy a session, or its first lines up to event `before`, and return the copy's id.
+
+        The copy has the mode that the session has now, wherever it is cut.
+        """
         source, copy = self._own(wanted), _new_id()
         path = self._log(source)
         lines = islice(log.lines(path), None if before is None else max(1, before - 1))
@@ -136,6 +143,10 @@ class Sessions:
                     event.id, event.parent, event.subagent = copy, source, False
                     line = msgspec.json.encode(event) + b"\n"
                 file.write(line)
+            if before is not None:
+                for seq, added in enumerate(_after_cut(path, before), max(2, before)):
+                    added.seq, added.time = seq, time.time()
+                    file.write(msgspec.json.encode(added) + b"\n")
             self._spills(copy).inherit(self._spills(source))
         return copy
 
@@ -195,7 +206,10 @@ class Sessions:
         except OSError as error:
             raise StorageError(
                 f"Cannot use {error.filename or self.folder}: {error.strerror}. Mend that, or set "
-                "LOWTIDE_HOME to a folder that you can write."
+                "LOWTIDE_HOME to a folder that you can write.",
+                code="home-unusable",
+                path=error.filename or self.folder,
+                reason=error.strerror,
             ) from error
 
 
@@ -213,6 +227,18 @@ def listing_of(path: Path, updated: float = 0, cwd: str | None = None) -> Listin
                 listing.title = one_line(event.text, 120)
                 break
     return listing
+
+
+def _after_cut(path: Path, before: int) -> list[ModeSet | Dequeued]:
+    """What a copy that ends there lacks: the latest mode, and no wait for a later prompt."""
+    modes, queued = list[ModeSet](), list[int]()
+    with suppress(StorageError):  # a damaged line is one reason to cut
+        for event in log.read(path):
+            if isinstance(event, ModeSet) and event.seq >= before:
+                modes = [event]
+            elif isinstance(event, User) and event.queued and event.queued < before <= event.seq:
+                queued.append(event.queued)
+    return [*modes, *([Dequeued(queued)] if queued else [])]
 
 
 def _remove(folder: Path) -> None:

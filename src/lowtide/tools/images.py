@@ -50,7 +50,9 @@ def _admit(host: Host, data: bytes, name: str) -> tuple[Image, str]:
     if not host.model.config.images:
         raise ToolError(
             f"{host.model.id} takes no images. Choose another model with /model, or set "
-            "`images: true` for this one if it does."
+            "`images: true` for this one if it does.",
+            code="no-images",
+            model=host.model.id,
         )
     picture = _opened(data, name)
     size, kind = f"{picture.width}x{picture.height}", picture.format or ""
@@ -75,7 +77,10 @@ def _opened(data: bytes, name: str) -> "PIL.Image.Image":
 
     too_large = ToolError(
         f"{name} is over {MOST_BYTES >> 20} MB or {MOST_PIXELS // 10**6} megapixels. "
-        "Scale a copy down first."
+        "Scale a copy down first.",
+        code="image-too-large",
+        megabytes=MOST_BYTES >> 20,
+        megapixels=MOST_PIXELS // 10**6,
     )
     if len(data) > MOST_BYTES:
         raise too_large
@@ -88,7 +93,8 @@ def _opened(data: bytes, name: str) -> "PIL.Image.Image":
         raise too_large from None
     except (OSError, ValueError, SyntaxError, EOFError):
         raise ToolError(
-            f"{name} is damaged, or is not a PNG, JPEG, GIF, WebP, BMP or TIFF image."
+            f"{name} is damaged, or is not a PNG, JPEG, GIF, WebP, BMP or TIFF image.",
+            code="image-damaged",
         ) from None
     return picture
 
