@@ -5,10 +5,10 @@ import re
 import stat
 
 from playwright.sync_api import expect
-from scripted import Hold, Say, Stall, call
+from scripted import Hold, Say, call
 from work import prose, reads
 
-from lowtide.core.events import Checkpoint, User
+from lowtide.core.events import Checkpoint
 
 
 def begin(page, url, prompt):
@@ -19,6 +19,7 @@ def begin(page, url, prompt):
 
 
 def say(page, text):
+    page.wait_for_load_state()
     page.get_by_label("Prompt").fill(text)
     page.get_by_label("Prompt").press("Enter")
     expect(page.get_by_label("Prompt")).to_have_value("")
@@ -56,26 +57,6 @@ def test_approval_survives_reload_and_two_tabs_stay_in_step(lowtide, server, ser
     assert page.url == other.url != first
 
 
-def test_stream_outlives_its_tab_and_can_be_queued_behind_and_stopped(lowtide, server, serve, page):
-    server.script(Stall("The water is"), "Second answer.")
-    begin(page, serve(), "First")
-    expect(page.locator("#draft")).to_contain_text("The water is")
-    url = page.url
-    page.goto("about:blank")
-    page.goto(url)
-    expect(page.locator("#draft")).to_contain_text("The water is")
-    say(page, "Never mind")
-    page.get_by_role("button", name="Take back").click()
-    expect(page.get_by_label("Prompt")).to_have_value("Never mind")
-    say(page, "Second")
-    expect(page.locator("#queue")).to_contain_text("Second")
-    page.evaluate("window.stop()")  # drops the stream
-    page.get_by_label("Prompt").press("Escape")
-    idle(page, "Second answer.")
-    expect(page.locator("#transcript")).to_contain_text(re.compile(r"water is\s+Interrupted"))
-    assert [user.text for user in lowtide.events(User)] == ["First", "Second"]
-
-
 def test_spilled_and_pruned_results_open_to_their_originals(lowtide, server, serve, page):
     pruner = {"thresholdChars": 2000, "headChars": 200, "tailChars": 100}
     lowtide.configure({"tool-result-pruner": pruner})
@@ -107,8 +88,10 @@ def test_compact_waits_for_idle_and_its_checkpoint_is_edited_and_undone(
     server.script(*reads(lowtide, 9, 1500), hold := Hold("All read."))
     begin(page, serve(), "Read them")
     assert hold.reached.wait(30)
-    say(page, "/compact")
-    expect(page.locator(".command.warning")).to_contain_text("needs an idle agent")
+    page.get_by_label("Prompt").fill("/compact")
+    page.keyboard.press("Enter")
+    expect(page.locator("#composer .problem")).to_contain_text("needs an idle agent")
+    expect(page.get_by_label("Prompt")).to_have_value("/compact")
     hold.release()
     idle(page, "All read.")
     assert not lowtide.events(Checkpoint)
@@ -131,6 +114,8 @@ def test_compact_waits_for_idle_and_its_checkpoint_is_edited_and_undone(
         page.locator(".checkpoint summary").nth(nth).click()
         page.get_by_role("button", name="Undo this checkpoint").click()
         expect(page.get_by_text("The checkpoint was undone.")).to_have_count(2 - nth)
+        expect(page.locator(".checkpoint.undone")).to_have_count(2 - nth)
+        expect(page.locator(".checkpoint.in-force")).to_have_count(nth)
     expect(page.locator(".folded")).to_have_count(0)
 
 
@@ -216,7 +201,7 @@ def test_hostile_text_stays_text_and_loads_nothing(lowtide, server, serve, page)
     requested = []
     page.on("request", lambda request: requested.append(request.url))
     begin(page, url := serve("--permission-mode", "read-only"), markup)
-    expect(page.locator(".ask pre")).to_contain_text("<img src=x>\\u202etxt.sh")
+    expect(page.locator(".ask pre").first).to_contain_text("<img src=x>\\u202etxt.sh")
     page.get_by_role("button", name="Allow once").click()
     idle(page, "Finished.")
     page.locator(".call summary").first.click()
@@ -244,6 +229,7 @@ def test_sessions_are_paged_searched_forked_and_deleted(lowtide, server, serve, 
     page.get_by_role("searchbox").fill("neap")
     page.keyboard.press("Enter")
     expect(page.locator(".match")).to_contain_text("on Tuesday")
+    expect(page.locator(".match mark")).to_have_text("neap")
     expect(page.locator(".listing li")).to_have_count(1)
     page.get_by_role("button", name="Fork").click()
     idle(page, "on Tuesday")

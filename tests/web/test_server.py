@@ -1,5 +1,6 @@
 """The server without a browser: its guard, its life, and its refusals."""
 
+import gzip
 import json
 import signal
 import socket
@@ -8,9 +9,10 @@ from urllib.parse import urlsplit
 
 import httpx2
 import pytest
-from scripted import Stall
+from scripted import Say, Stall, call
+from work import prose
 
-from lowtide.core.events import TurnEnd
+from lowtide.core.events import TurnEnd, User
 
 
 def enter(url):
@@ -139,8 +141,52 @@ def test_a_plugins_settings_get_a_form_whatever_their_types(lowtide, serve):
 
 def test_released_session_can_be_resumed_elsewhere(lowtide, serve):
     lowtide.run("One")
-    chat, web = f"chat/{lowtide.sessions.latest()}", enter(serve())
-    assert "/compact" in web.post(f"{chat}/commands", json={}).text
+    session, web = lowtide.sessions.latest(), enter(serve())
+    chat = f"chat/{session}"
+    assert "/compact" in web.post("complete", json={"session": session, "before": "/"}).text
     assert "open in another" in lowtide.run("Two", "--continue", status=1).stderr
     assert web.post(f"{chat}/release", json={}).is_success
     lowtide.run("Two", "--continue")
+
+
+def test_neither_restart_release_nor_fork_loosens_the_mode(lowtide, server, serve):
+    lowtide.run("One", "--permission-mode", "workspace-write")
+    lowtide.run("Two", "--continue", "--permission-mode", "read-only")
+    chat, second = f"chat/{lowtide.sessions.latest()}", lowtide.events(User)[1].seq
+
+    def asks_before_writing(chat):
+        server.script(Say(calls=[call("write", file_path="note.txt", content="ebb")]))
+        assert web.post(f"{chat}/say", json={"text": "Write"}).is_success
+        with web.stream("GET", f"{chat}/stream?offset=0&asides=0") as stream:
+            states = (json.loads(line[5:]).get("state", {}) for line in stream.iter_lines() if line)
+            asked = next(s for s in states if s.get("asking") or s.get("busy") is False)
+        web.post(f"{chat}/stop", json={})
+        return asked.get("asking")
+
+    web = enter(serve("--permission-mode", "full-access"))
+    assert asks_before_writing(chat)
+    assert web.post(f"{chat}/release", json={}).is_success
+    assert asks_before_writing(chat)
+    for cut in ({}, {"before": lowtide.events(User)[0].seq}, {"before": second}):
+        assert asks_before_writing(web.post(f"{chat}/fork", json=cut).json()["go"])
+    assert not (lowtide.workspace / "note.txt").exists()
+
+
+def test_search_changes_nothing(lowtide, server, serve, tmp_path):
+    lowtide.configure({"spill-local": {"root": "spills"}})
+    (lowtide.workspace / "big.txt").write_text(
+        prose("big", 9_000).replace("line 200 ", "albatross ")
+    )
+    server.script(Say(calls=[call("bash", command="cat big.txt")]))
+    lowtide.run("Show it")
+    (stored,) = (lowtide.workspace / "spills").glob("*/*")
+    archive = lowtide.log.with_name("spill")
+    archive.mkdir(exist_ok=True)
+    (archive / f"{stored.name}.gz").write_bytes(gzip.compress(stored.read_bytes()))
+    stored.unlink()
+    lowtide.workspace = tmp_path / "another"
+    lowtide.workspace.mkdir()
+    web = enter(serve())
+    before = sorted(tmp_path.rglob("*"))
+    assert "<mark>albatross</mark>" in web.get("", params={"q": "albatross"}).text
+    assert sorted(tmp_path.rglob("*")) == before

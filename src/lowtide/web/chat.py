@@ -1,23 +1,26 @@
-"""The chat page: its transcript, its originals, and what a user can do there."""
+"""The chat page: its transcript, its originals, and the controls of a running turn."""
 
 import asyncio
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, to_builtins
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from lowtide.context import recall
 from lowtide.core.errors import UsageError
-from lowtide.core.events import Reply
-from lowtide.plugins.permissions import Answer
-from lowtide.web import stream, transcript
-from lowtide.web.render import body, fragment, go, hub_of, macros_of, page, query
-from lowtide.web.runner import Runner
+from lowtide.core.events import Image, Reply, Result, User
+from lowtide.plugins import Question
+from lowtide.plugins.permissions import Approval, Decision, Denial
+from lowtide.store.session import Session
+from lowtide.web import drafts, stream, transcript
+from lowtide.web.live import LiveParts
+from lowtide.web.render import body, fragment, hub_of, macros_of, page, query
 from lowtide.web.watched import WatchedSession
 
 _PAGE_TOKENS = 6_000
+_PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class _Place(Struct):
@@ -25,41 +28,45 @@ class _Place(Struct):
     step: int = 0  # the reply that made the call
 
 
-class _Said(Struct):
-    text: str
-
-
 class _Answered(Struct):
     ask: str
-    answer: Answer
+    answer: Decision
+    reason: str = ""
+
+
+class _Replied(Struct):
+    ask: str
+    value: str = ""
+    cancel: bool = False
+
+
+class _Withdrawn(Struct):
+    seq: int
+    discard: bool = False
 
 
 def _watched(request: Request) -> WatchedSession:
     return hub_of(request).watch(request.path_params["session"])
 
 
-def _runner(request: Request) -> Runner | None:
-    return hub_of(request).runner_of(_watched(request).id)
-
-
 async def show(request: Request) -> Response:
     watched = _watched(request)
-    start, rows = transcript.page_before(watched.path, watched.end, watched.asides)
+    start, entries = transcript.page_before(watched.path, watched.end, watched.asides)
     return page(
         request,
         "chat.html",
         watched=watched,
-        workspace=hub_of(request).workspace_of(watched),
-        leaf=macros_of(request, "conversation.html").leaf(watched, start, rows),
-        live=stream.LiveParts(request, watched).parts(),
+        leaf=macros_of(request, "conversation.html").leaf(watched, start, entries),
+        live=LiveParts(request, watched).render(),
+        draft=drafts.read(drafts.file_of(hub_of(request).settings.home, watched)),
     )
 
 
 async def earlier(request: Request) -> Response:
     watched = _watched(request)
     end = min(query(request, _Place).offset, watched.end)
-    start, rows = transcript.page_before(watched.path, end, watched.asides)
-    return fragment(macros_of(request, "conversation.html").leaf(watched, start, rows))
+    start, entries = transcript.page_before(watched.path, end, watched.asides)
+    return fragment(macros_of(request, "conversation.html").leaf(watched, start, entries))
 
 
 async def original(request: Request) -> Response:
@@ -67,42 +74,73 @@ async def original(request: Request) -> Response:
     watched, seq, place = _watched(request), request.path_params["seq"], query(request, _Place)
     part = await asyncio.to_thread(recall.page, watched.reader, seq, place.offset, _PAGE_TOKENS)
     event, step = watched.reader.find(seq), watched.reader.find(place.step)
-    row = event and transcript.Entry(event, step if isinstance(step, Reply) else None)
-    return fragment(
-        macros_of(request, "conversation.html").original(watched, row, place.offset, part)
-    )
+    entry = event and transcript.Entry(event, step if isinstance(step, Reply) else None)
+    draw = macros_of(request, "conversation.html").original
+    return fragment(draw(watched, entry, place.offset, part))
 
 
-async def say(request: Request) -> Response:
-    watched, text = _watched(request), (await body(request, _Said)).text
-    if not text.strip():
-        raise UsageError("The prompt is empty.")
-    runner = await hub_of(request).open_runner(watched)
-    runner.submit(text)
-    return JSONResponse({}) if runner.watched is watched else go(f"chat/{runner.watched.id}")
+async def diff(request: Request) -> Response:
+    """All of a diff whose start the transcript shows."""
+    event = _watched(request).reader.find(request.path_params["seq"])
+    hunks = event.hunks if isinstance(event, Result) else []
+    return fragment(macros_of(request, "diff.html").whole(hunks))
 
 
-async def commands(request: Request) -> Response:
-    runner = await hub_of(request).open_runner(_watched(request))
-    listed = runner.agent.host.commands.values()
-    return fragment(macros_of(request, "conversation.html").commands(listed))
+async def image(request: Request) -> Response:
+    reader, number = _watched(request).reader, request.path_params["number"]
+    event = reader.find(request.path_params["seq"])
+    images = event.images if isinstance(event, Result | User) else []
+    if number >= len(images) or images[number].media_type not in _PICTURES:
+        raise UsageError("There is no such image. Reload the page.", code="stale-page")
+    data = await asyncio.to_thread(_bytes_of, reader, images[number])
+    return Response(data, media_type=images[number].media_type)
+
+
+def _bytes_of(session: Session, image: Image) -> bytes:
+    stored = session.stored(image.path)
+    return stored.read(0, stored.size)
 
 
 async def stop(request: Request) -> Response:
-    if runner := _runner(request):
-        await runner.agent.interrupt()
+    if runner := hub_of(request).runner_of(_watched(request).id):
+        await runner.stop()
+    return JSONResponse({})
+
+
+async def retry(request: Request) -> Response:
+    """Give up on a request that hangs, and send it again."""
+    runner = await hub_of(request).resume(request.path_params["session"])
+    await runner.stop()
+    await runner.submit("/retry")
     return JSONResponse({})
 
 
 async def withdraw(request: Request) -> Response:
-    runner = await hub_of(request).open_runner(_watched(request))
-    return JSONResponse({"text": "\n\n".join(runner.agent.withdraw())})
+    asked = await body(request, _Withdrawn)
+    runner = await hub_of(request).resume(request.path_params["session"])
+    session = runner.agent.session
+    if (queued := session.view.queue.get(asked.seq)) is None:
+        raise UsageError("That prompt has reached the model already.", code="delivered")
+    images = [{"type": each.media_type, "data": _bytes_of(session, each)} for each in queued.images]
+    runner.agent.withdraw(asked.seq)
+    return JSONResponse(
+        {} if asked.discard else to_builtins({"text": queued.text, "images": images})
+    )
 
 
 async def answer(request: Request) -> Response:
     given = await body(request, _Answered)
-    if runner := _runner(request):
-        runner.answer(given.ask, given.answer)
+    explained = given.answer == "deny" and given.reason.strip()
+    if runner := hub_of(request).runner_of(_watched(request).id):
+        runner.answer(given.ask, Approval, Denial(given.reason) if explained else given.answer)
+    return JSONResponse({})
+
+
+async def reply(request: Request) -> Response:
+    given = await body(request, _Replied)
+    if runner := hub_of(request).runner_of(_watched(request).id):
+        text = None if given.cancel else given.value.replace("\r\n", "\n")
+        runner.answer(given.ask, Question, text)
     return JSONResponse({})
 
 
@@ -110,9 +148,11 @@ ROUTES = [
     Route("/chat/{session}", show),
     Route("/chat/{session}/earlier", earlier),
     Route("/chat/{session}/original/{seq:int}", original),
+    Route("/chat/{session}/diff/{seq:int}", diff),
+    Route("/chat/{session}/image/{seq:int}/{number:int}", image),
     Route("/chat/{session}/stream", stream.respond),
     *(
         Route(f"/chat/{{session}}/{action.__name__}", action, methods=["POST"])
-        for action in (say, commands, stop, withdraw, answer)
+        for action in (stop, retry, withdraw, answer, reply)
     ),
 ]

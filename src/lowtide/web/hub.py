@@ -8,8 +8,11 @@ from msgspec import structs
 from lowtide.agent.options import Options
 from lowtide.config.sections import SpillLocal
 from lowtide.core.errors import Busy, UsageError
+from lowtide.core.events import Mode
 from lowtide.core.redactor import Redactor
+from lowtide.plugins.permissions import stricter
 from lowtide.store.sessions import Sessions
+from lowtide.web.asides import Moved
 from lowtide.web.runner import Runner
 from lowtide.web.watched import WatchedSession
 
@@ -32,11 +35,14 @@ class Hub:
             self.first = self.sessions.latest()
             if not self.first:
                 raise UsageError(f"No session to continue in {self.workspace}. Drop --continue.")
+        self._named = self.first  # until its agent has opened
 
     def reload(self) -> None:
         """Read the settings again. If they differ, each agent takes them up at its next prompt."""
         before = (self.settings.rows, self.settings.listed)
         self._load()
+        for watched in self.watched.values():
+            watched.redactor = self.redactor
         for runner in self.runners:
             runner.stale |= before != (self.settings.rows, self.settings.listed)
 
@@ -56,37 +62,52 @@ class Hub:
         watched.follow()
         return watched
 
-    def workspace_of(self, watched: WatchedSession) -> Path:
-        """A session goes on in its own folder, unless the command line brought it to this one."""
-        if runner := self.runner_of(watched.id):
-            return runner.agent.workspace
-        own = Path(watched.view.header.cwd) if watched.view.header else self.workspace
-        return own if watched.id != self.first and own.is_dir() else self.workspace
+    def mode_given_to(self, watched: WatchedSession) -> Mode | None:
+        """`--permission-mode` loosens no session but the one that the command line names."""
+        given = self.options.permission_mode
+        if given is None or watched.id == self._named:
+            return given
+        return stricter(watched.view.mode or given, given)
 
-    async def open_runner(self, watched: WatchedSession | None) -> Runner:
-        """The session's agent, opened if need be. None asks for a new session."""
+    async def start(self, options: Options) -> Runner:
+        """An agent in a new session. One that has only completed words so far is used again."""
+        options = structs.replace(options, session=None, resume=False)
         async with self._opening:
-            if self.closing:
-                raise Busy("lowtide is shutting down. Start it again.")
-            if watched is None:
-                unused = (d for d in self.runners if not (d.busy or d.stale) and _is_blank(d))
-                return next(unused, None) or await self._open(None, self.workspace, self.options)
-            watched = self.watch(watched.id)
-            old, options, workspace = (
-                self.runner_of(watched.id),
-                self.options,
-                self.workspace_of(watched),
-            )
-            if old and (old.busy or not old.stale):
+            for spare in [each for each in self.runners if each.is_spare]:
+                if spare.options == options and not spare.stale:
+                    return spare
+                await self._close(spare)
+            return await self._open(options)
+
+    async def resume(self, wanted: str, move_to: Path | None = None) -> Runner:
+        """The session's agent, opened in the session's own folder if need be."""
+        async with self._opening:
+            watched = self.watch(wanted)
+            old = self.runner_of(watched.id)
+            if old and (old.busy or not (old.stale or move_to)):
                 return old
+            options = structs.replace(
+                self.options,
+                session=watched.id,
+                resume=False,
+                workspace=move_to or watched.folder,
+                here=move_to is not None,
+                permission_mode=self.mode_given_to(watched),
+            )
+            if not (move_to or watched.folder.is_dir()):
+                raise UsageError(
+                    f"This session's folder, {watched.folder}, is gone. Say where it should go on.",
+                    code="folder-gone",
+                    folder=watched.folder,
+                )
             if old:
-                mode, model = old.agent.permissions.mode, old.agent.host.model.id
+                mode, model = old.agent.permissions.chosen, old.agent.host.model.id
                 options = structs.replace(options, permission_mode=mode, model=model)
                 await self._close(old)
             if watched.path.exists():
-                return await self._open(watched.id, workspace, options)
-            runner = await self._open(None, workspace, options)  # it was empty, and so is gone
-            watched.send_to(runner.watched.id)
+                return await self._open(options)
+            runner = await self._open(structs.replace(options, session=None))  # it was empty
+            watched.tell(Moved(runner.watched.id))
             return runner
 
     async def settled(self) -> None:
@@ -99,7 +120,10 @@ class Hub:
         async with self._opening:
             if runner := self.runner_of(session_id):
                 if runner.busy:
-                    raise Busy("The agent is working in that session. Wait, or stop it first.")
+                    raise Busy(
+                        "The agent is working in that session. Wait, or stop it first.",
+                        code="agent-working",
+                    )
                 await self._close(runner)
 
     async def aclose(self) -> None:
@@ -109,12 +133,15 @@ class Hub:
         for watched in self.watched.values():
             watched.wake()
 
-    async def _open(self, session_id: str | None, workspace: Path, options: Options) -> Runner:
-        runner = Runner(self.watch)
-        await runner.open(
-            structs.replace(options, session=session_id, resume=False, workspace=workspace)
-        )
+    async def _open(self, options: Options) -> Runner:
+        if self.closing:
+            raise Busy("lowtide is shutting down. Start it again.", code="shutting-down")
+        runner = Runner(options, self.watch)
+        await runner.open()
         self.runners.append(runner)
+        if runner.watched.id == self._named:
+            self._named = None
+        runner.watched.wake()
         return runner
 
     async def _close(self, runner: Runner) -> None:
@@ -123,12 +150,22 @@ class Hub:
         runner.watched.wake()
 
     def _load(self) -> None:
-        options = self.options
-        self.settings = options.settings()
+        self.settings = self.options.settings()
         self.redactor = Redactor(self.settings.secrets)
         spill = self.settings.section(SpillLocal)
         self.sessions = Sessions(self.settings.home, self.workspace, spill, self.redactor)
 
 
-def _is_blank(runner: Runner) -> bool:
-    return not (runner.agent.session.view.items or runner.watched.asides)
+def folder_named(typed: str, base: Path) -> Path:
+    """A folder as the user typed it. A relative one starts at `base`."""
+    try:
+        folder = (base / Path(typed.strip()).expanduser()).resolve()
+        if folder.is_dir():
+            return folder
+    except (OSError, RuntimeError, ValueError):  # too long, `~nobody`, or a NUL
+        pass
+    raise UsageError(
+        f"There is no folder {typed}. Check the path, or make the folder first.",
+        code="no-folder",
+        folder=typed,
+    )

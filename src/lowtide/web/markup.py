@@ -11,7 +11,6 @@ from lowtide.core.markdown import parser
 
 _LONGEST = 200_000  # characters; more is shown as it was written
 _WEB_LINK = re.compile(r"(?i)https?://")
-_DIFF_LINES = {"+": "added", "-": "removed", "@": "hunk", "\\": "hunk"}
 
 
 def markdown(text: str) -> Markup:
@@ -20,9 +19,16 @@ def markdown(text: str) -> Markup:
     return Markup(_parser.render(text))
 
 
-def diff_lines(diff: str) -> list[tuple[str, str]]:
-    """The class and the text of each line after the two that name the file."""
-    return [(_DIFF_LINES.get(line[:1], ""), line) for line in diff.split("\n")[2:]]
+def marked(text: str, search: str) -> Markup:
+    """`text` with each word of a search marked."""
+    words = sorted(search.split(), key=len, reverse=True)
+    if not words:
+        return escape(text)
+    pieces = re.split(f"({'|'.join(map(re.escape, words))})", text, flags=re.IGNORECASE)
+    return Markup().join(
+        Markup("<mark>{}</mark>").format(piece) if index % 2 else piece
+        for index, piece in enumerate(pieces)
+    )
 
 
 def spelled_out(text: str) -> str:

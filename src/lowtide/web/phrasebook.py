@@ -5,7 +5,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from lowtide.agent import narration
+from lowtide.core.errors import LowtideError
+from lowtide.core.events import Checkpoint, Result, Rewrite, TurnEnd, User
+from lowtide.core.live import Live, Retrying
 from lowtide.insight.phrases import LANGUAGES, Phrasebook
+from lowtide.plugins.permissions import Approval
 
 _HERE = Path(__file__).parent
 
@@ -24,6 +29,61 @@ class PagePhrasebook(Phrasebook):
     def described(self, key: str, english: str) -> str:
         """What a command, a row or a setting says of itself."""
         return chinese("descriptions").get(key, english) if self.language == "zh" else english
+
+    def asked(self, key: str, english: str) -> str:
+        """A command's question, by its code, or one of its choices, by `code/value`."""
+        return chinese("questions").get(key, english) if self.language == "zh" else english
+
+    def error(self, error: Exception) -> str:
+        """In Chinese it is worded from its code, or else its kind introduces the English."""
+        if self.language == "en":
+            return str(error)
+        table, values = chinese("errors"), {"english": str(error)}
+        if isinstance(error, LowtideError) and error.code in table:
+            return self.vformat(table[error.code], (), values | error.values)
+        kind = next(kind.__name__ for kind in type(error).__mro__ if kind.__name__ in table)
+        return self.vformat(table[kind], (), values)
+
+    def narrate(self, event: Live) -> str:
+        """The line that every interface gives to this event."""
+        english = narration.narrate(event) or ""
+        if self.language == "en":
+            return english
+        match event:
+            case Result(spill=spill) | User(spill=spill) if spill:
+                return self._chinese("spill", before=spill.tokens, after=event.tokens)
+            case Rewrite():
+                return self._chinese(f"stage-{event.stage}", n=len(event.edits), freed=event.freed)
+            case Checkpoint():
+                after = max(0, event.before - event.freed)
+                line = self._chinese(f"fold-{event.reason}", before=event.before, after=after)
+                return line + self._chinese("no-summary") if event.method == "ledger" else line
+            case Retrying():
+                cause = chinese("errors").get(event.fault or "", event.error)
+                return self._chinese("retrying", cause=cause, seconds=event.seconds)
+        return english
+
+    def ending(self, end: TurnEnd) -> str:
+        """Why a turn ended with its work undone."""
+        if self.language == "zh" and end.cause in chinese("errors"):
+            return chinese("errors")[end.cause]
+        if end.error:
+            return self.error(LowtideError(end.error))
+        return self(f"cause-{end.cause}" if f"cause-{end.cause}" in self else "interrupted")
+
+    def approval(self, approval: Approval) -> str:
+        """Why it is asked, and what a lasting yes would cover."""
+        reason, scope, always = approval.reason, approval.scope, approval.always
+        if self.language == "zh" and f"reason-{approval.cause}" in chinese("narration"):
+            values = {"subject": approval.subject, "tool": approval.tool}
+            reason = self._chinese(f"reason-{approval.cause}", **values)
+            key = "scope-tool" if approval.subject == approval.tool else f"scope-{approval.cause}"
+            scope = self._chinese(key, **values)
+        said = self("ask-why", reason=reason, scope=scope)
+        return said + self("ask-always", scope=always) if always else said
+
+    def _chinese(self, key: str, /, **values: object) -> str:
+        return self.vformat(chinese("narration")[key], (), values)
 
 
 @cache

@@ -1,6 +1,7 @@
 """Templates in the reader's language, and what a request carries."""
 
 import time
+from contextlib import suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -12,16 +13,17 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
-from lowtide.agent.narration import narrate
 from lowtide.config.sections import StatsView
 from lowtide.context import recall
-from lowtide.core import calls
+from lowtide.core import calls, hunks
 from lowtide.core.errors import UsageError
+from lowtide.core.events import Call
 from lowtide.core.text import clean, one_line, without_escapes
 from lowtide.insight import wording
 from lowtide.insight.page import macros, templates_in
 from lowtide.insight.phrases import Phrasebook
 from lowtide.plugins.permissions import MODES
+from lowtide.tools.todo import Todo, Todos
 from lowtide.web import markup
 from lowtide.web.gauge import gauge
 from lowtide.web.hub import Hub
@@ -47,19 +49,27 @@ def fragment(html: str, status: int = 200) -> Response:
     return HTMLResponse(clean(html), status)  # a path may hold bytes that are not UTF-8
 
 
+def phrasebook_of(request: Request) -> PagePhrasebook:
+    return PagePhrasebook(_language(request))
+
+
 def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
-    hub = hub_of(request)
-    listed = (s for s in islice(hub.sessions.listings(), 100) if s.title and not s.subagent)
     shell = {
         "base": f"{request.scope['root_path']}/",
         "theme": request.cookies.get("lowtide-theme", ""),
-        "recent": list(islice(listed, _RECENT)),
-        "working": {runner.watched.id for runner in hub.runners if runner.busy},
-        "has_stats": hub.settings.section(StatsView) is not None,
         "watched": None,
     }
     found = _environment(_language(request)).get_template(template)
-    return fragment(found.render(shell | values), status)
+    return fragment(found.render(shell | side_bar(hub_of(request)) | values), status)
+
+
+def side_bar(hub: Hub) -> dict[str, Any]:
+    listed = (s for s in islice(hub.sessions.listings(), 100) if s.title and not s.subagent)
+    return {
+        "recent": list(islice(listed, _RECENT)),
+        "states": {runner.watched.id: runner.state for runner in tuple(hub.runners)},
+        "has_stats": hub.settings.section(StatsView) is not None,
+    }
 
 
 def go(url: str) -> Response:
@@ -71,7 +81,7 @@ def query(request: Request, kind: type[T]) -> T:
     try:
         return msgspec.convert(dict(request.query_params), kind, strict=False)
     except msgspec.ValidationError as error:
-        raise UsageError(f"That address is wrong: {error}.") from None
+        raise UsageError(f"That address is wrong: {error}.", code="bad-address") from None
 
 
 async def body(request: Request, kind: type[T]) -> T:
@@ -83,7 +93,9 @@ async def body(request: Request, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(data, type=kind, strict=False)
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"The request is malformed: {error}. Reload the page.") from None
+        raise UsageError(
+            f"The request is malformed: {error}. Reload the page.", code="stale-page"
+        ) from None
 
 
 def _language(request: Request) -> str:
@@ -97,12 +109,21 @@ def _when(moment: float) -> str:
     return time.strftime(shape, then)
 
 
+def _todos(call: Call) -> list[Todo]:
+    """The task list that a call sets, if it sets one."""
+    with suppress(msgspec.DecodeError, RecursionError):
+        if call.name == "todo_write":
+            return msgspec.json.decode(call.arguments, type=Todos).todos
+    return []
+
+
 @cache
 def _environment(language: str) -> Environment:
     environment = templates_in(Path(__file__).with_name("templates"))
     environment.filters |= {
         "markdown": markup.markdown,
-        "diff_lines": markup.diff_lines,
+        "marked": markup.marked,
+        "numbered": hunks.numbered,
         "spelled_out": markup.spelled_out,
         "plain": without_escapes,
         "line": one_line,
@@ -111,7 +132,8 @@ def _environment(language: str) -> Environment:
         "kind": lambda event: type(event).__name__,
         "subject": calls.subject,
         "arguments": calls.arguments,
-        "narrate": narrate,
+        "signed": hunks.count,
+        "todos": _todos,
         "text_of": recall.text_of,
     }
     say = PagePhrasebook(language)

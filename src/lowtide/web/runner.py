@@ -1,114 +1,187 @@
 """An agent that works for the tabs of a session."""
 
 import asyncio
-from collections.abc import Callable
+import time
+from collections.abc import Awaitable, Callable, Sequence
 from secrets import token_hex
+from typing import Any, Literal
 
-from msgspec import structs
+from msgspec import Struct, structs
 
-from lowtide.agent import commands
+from lowtide.agent.activity import Activity
 from lowtide.agent.agent import Agent
-from lowtide.agent.narration import narrate
+from lowtide.agent.mentions import Mentions
 from lowtide.agent.options import Options
-from lowtide.core.errors import LowtideError
-from lowtide.core.events import Reply, TurnEnd
-from lowtide.core.live import Compacting, Delta, Live, Notice, Retrying, Switched
-from lowtide.core.text import clean, one_line
-from lowtide.plugins.permissions import Answer, Approval
+from lowtide.core.errors import Busy, LowtideError
+from lowtide.core.events import Continued, Image, Queued, TurnEnd, User
+from lowtide.core.live import Compacting, Live, Notice, Retrying, Switched
+from lowtide.core.outcome import Outcome
+from lowtide.plugins import Question
+from lowtide.plugins.permissions import Approval
+from lowtide.web.asides import Answered, Failed, Moved
 from lowtide.web.watched import WatchedSession
+
+_REFUSAL_WAIT = 1.0  # seconds for which the page holds on to a command that may yet be refused
+_LONG_TURN = 15  # seconds
+
+
+class Ask(Struct):
+    """Something that waits for the user."""
+
+    about: Approval | Question
+    answer: asyncio.Future[Any]
 
 
 class Runner:
-    """An agent, and what it is doing that no log has yet."""
+    """It follows its agent from session to session."""
 
     agent: Agent
     watched: WatchedSession
 
-    def __init__(self, watch: Callable[[str], WatchedSession]) -> None:
-        self._watch = watch
-        self.draft: dict[str, list[str]] = {"text": [], "reasoning": []}
-        self.compacting: int | None = None
-        self.asks: dict[str, tuple[Approval, asyncio.Future[Answer]]] = {}
+    def __init__(self, options: Options, watch: Callable[[str], WatchedSession]) -> None:
+        self.options, self._watch = options, watch
+        self.activity, self.mentions = Activity(), Mentions()
+        self.asks: dict[str, Ask] = {}
+        self.turns = 0  # how many have begun
+        self.long_turn_end: TurnEnd | None = None  # the latest
         self.stale = False  # the settings have changed since it opened
+        self.shell_command: str | None = None  # of a `!` line that is running
+        self._used = False  # something was submitted, and not refused
         self._tasks: set[asyncio.Task[None]] = set()
+        self._shell: asyncio.Task[Outcome] | None = None
+        self._taken = asyncio.Event()  # of the latest submission
 
-    async def open(self, options: Options) -> None:
+    async def open(self) -> None:
         early: list[Live] = []
         self._hear: Callable[[Live], None] = early.append
-        options = structs.replace(options, ask=self._ask)
+        options = structs.replace(self.options, ask=self._ask, question=self._ask)
         self.agent = await Agent.open(options, lambda event: self._hear(event))
-        self._enter(self.agent.session.id)
+        self.watched = self._watch(self.agent.session.id)
         self._hear = self._note
         for event in early:
             self._note(event)
 
     async def aclose(self) -> None:
+        self._stop_the_rest()
         await self.agent.aclose()
         await asyncio.gather(*self._tasks)
-        self.watched.wake()
 
     @property
     def busy(self) -> bool:
-        return bool(self._tasks)
+        return bool(self._tasks) or self.agent.busy
 
-    def submit(self, text: str) -> None:
-        """The work is a task of its own, so that it outlives the request that asked for it."""
-        is_command = commands.find(self.agent.host.commands, text) is not None
-        self._tasks.add(task := asyncio.create_task(self._work(text, is_command)))
+    @property
+    def state(self) -> Literal["asking", "working", "idle"]:
+        if self.asks:
+            return "asking"
+        return "working" if self.busy else "idle"
+
+    @property
+    def is_spare(self) -> bool:
+        """It was opened for a new session that has not begun, and no tab shows it."""
+        return not (self.options.session or self._used or self.busy or self.watched.watchers)
+
+    async def submit(
+        self, text: str, *, images: Sequence[Image] = (), queue: bool = False, quiet: bool = False
+    ) -> None:
+        """Return once the agent has taken `text`, or raise its refusal.
+
+        The work is a task of its own, so that it outlives the request that asked for it.
+        """
+        taken, refusals = asyncio.Event(), list[LowtideError]()
+        self._taken = taken
+
+        async def work(run: Awaitable[Outcome]) -> None:
+            checkpoint = self.agent.session.view.checkpoint
+            try:
+                outcome = await run
+                folded = self.agent.session.view.checkpoint is not checkpoint
+                if outcome.command and not (quiet or (folded and outcome.command == "compact")):
+                    self.watched.tell(Answered(text, outcome))
+            except Exception as error:  # nobody awaits this task, so the page has to say it
+                problem = error if isinstance(error, LowtideError) else LowtideError(repr(error))
+                if taken.is_set():
+                    self.watched.tell(Failed(text, problem))
+                else:
+                    refusals.append(problem)
+            taken.set()
+
+        if text.startswith("!"):
+            task = asyncio.create_task(work(self._run_shell(text[1:])))
+        else:
+            task = asyncio.create_task(work(self.agent.submit(text, images=images, queue=queue)))
+        self._tasks.add(task)
         task.add_done_callback(self._done)
+        asyncio.get_running_loop().call_later(_REFUSAL_WAIT, taken.set)
+        await taken.wait()
+        if refusals:
+            raise refusals[0]
+        self._used = True
         self.watched.wake()
 
-    def answer(self, key: str, answer: Answer) -> None:
-        """The first answer counts, from whichever tab."""
-        if key in self.asks and not (waiting := self.asks[key][1]).done():
-            waiting.set_result(answer)
+    async def stop(self) -> None:
+        """Interrupt, and give the work a moment to end. Queued prompts then run."""
+        tasks = set(self._tasks)
+        self._stop_the_rest()
+        await self.agent.interrupt()
+        if tasks:
+            await asyncio.wait(tasks, timeout=_REFUSAL_WAIT)
 
-    async def _work(self, text: str, is_command: bool) -> None:
-        redact = self.agent.session.spills.redactor.text
-        label = one_line(redact(text), 120) if is_command else ""
+    def answer(self, key: str, about: type[Approval | Question], answer: object) -> None:
+        """The first answer counts, from whichever tab."""
+        if (ask := self.asks.get(key)) and isinstance(ask.about, about) and not ask.answer.done():
+            ask.answer.set_result(answer)
+
+    def _stop_the_rest(self) -> None:
+        """A `!` line and a command's question are no part of the agent's turn."""
+        if self._shell:
+            self._shell.cancel()
+        for key in self.asks:
+            self.answer(key, Question, None)
+
+    async def _run_shell(self, command: str) -> Outcome:
+        if self._shell:
+            raise Busy("A `!` command is running. Wait, or stop it first.", code="shell-running")
+        self.shell_command = command
+        self._shell = asyncio.create_task(self.agent.shell(command, typed=True))
+        self.watched.wake()
         try:
-            outcome = await self.agent.submit(text)
-        except Exception as error:  # nobody awaits this task, so the page has to say it
-            problem = str(error) if isinstance(error, LowtideError) else repr(error)
-            self.watched.tell(redact(clean(problem)), label, warning=True)
-            return
-        checkpoint = self.agent.session.view.checkpoint
-        if is_command and not (checkpoint and outcome.text == narrate(checkpoint)):
-            self.watched.tell(redact(clean(outcome.text)), label)
+            return await self._shell
+        except asyncio.CancelledError:
+            return Outcome(self.activity.shell_output, "interrupted", command="!")
+        finally:
+            self.shell_command = self._shell = None
+            self.activity.shell_output = ""
 
     def _done(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
-        if not self.agent.busy:
-            self.compacting = None
         self.watched.wake()
 
-    async def _ask(self, approval: Approval) -> Answer:
+    async def _ask(self, about: Approval | Question) -> Any:
         key = token_hex(8)
-        waiting = asyncio.Future[Answer]()
-        self.asks[key] = (approval, waiting)
+        self.asks[key] = Ask(about, asyncio.Future())
+        self._taken.set()
         self.watched.wake()
         try:
-            return await waiting
+            return await self.asks[key].answer
         finally:
             del self.asks[key]
             self.watched.wake()
 
-    def _enter(self, session_id: str) -> None:
-        self.watched = self._watch(session_id)
-
     def _note(self, event: Live) -> None:
+        started = self.activity.turn_started
         match event:
-            case Delta():
-                self.draft[event.kind].append(event.text)
-            case Reply() | Retrying() | TurnEnd():
-                self.draft = {"text": [], "reasoning": []}
-            case Compacting():
-                self.compacting = None if event.done else event.chars
+            case User(steers=False) | Continued():
+                self.turns += 1
+                self._taken.set()
+            case Queued() | Compacting():
+                self._taken.set()
+            case TurnEnd() if started and time.monotonic() - started >= _LONG_TURN:
+                self.long_turn_end = event
+            case Notice() | Retrying():
+                self.watched.tell(event)
             case Switched():
-                self.watched.send_to(event.session)
-                self._enter(event.session)
-        if isinstance(event, Notice | Retrying):
-            warning = not isinstance(event, Notice) or event.warning
-            said = self.agent.session.spills.redactor.text(clean(narrate(event) or ""))
-            self.watched.tell(said, warning=warning)
+                self.watched.tell(Moved(event.session))
+                self.watched = self._watch(event.session)
+        self.activity.apply(event)
         self.watched.wake()

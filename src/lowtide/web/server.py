@@ -21,10 +21,12 @@ from lowtide.agent.options import Options
 from lowtide.core.errors import Busy, LowtideError, UsageError
 from lowtide.core.text import clean
 from lowtide.insight.page import STYLESHEET
-from lowtide.web import chat, plugins, sessions, stats
+from lowtide.web import chat, composer, plugins, pulse, sessions, stats
 from lowtide.web.guard import Guard
 from lowtide.web.hub import Hub
-from lowtide.web.render import page
+from lowtide.web.render import page, phrasebook_of
+
+_PARTS = (sessions, composer, chat, pulse, stats, plugins)
 
 
 def run(options: Options, port: int, open_browser: bool) -> None:
@@ -72,7 +74,7 @@ class _Server(uvicorn.Server):
 
 def _application(hub: Hub) -> Starlette:
     routes = [
-        *(*sessions.ROUTES, *chat.ROUTES, *stats.ROUTES, *plugins.ROUTES),
+        *(route for part in _PARTS for route in part.ROUTES),
         Route("/static/stats.css", _stats_style),
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
     ]
@@ -87,10 +89,13 @@ def _stats_style(_: Request) -> Response:
 
 
 def _refusal(request: Request, error: Exception) -> Response:
-    status, message = 409 if isinstance(error, Busy) else 400, str(error)
+    status, field = 409 if isinstance(error, Busy) else 400, None
     if isinstance(error, HTTPException):
-        status, message = error.status_code, error.detail
-    message = request.app.state.hub.redactor.text(clean(message))
+        status = error.status_code
+        error = UsageError(error.detail, code=f"http-{status}")
+    if isinstance(error, LowtideError):
+        field = error.values.get("form_field")
+    message = request.app.state.hub.redactor.text(clean(phrasebook_of(request).error(error)))
     if "text/html" in request.headers.get("accept", ""):
         return page(request, "refusal.html", status, message=message)
-    return JSONResponse({"error": message}, status)
+    return JSONResponse({"error": message, "field": field}, status)

@@ -1,9 +1,9 @@
-"""The list of sessions, and making, forking, releasing and deleting them."""
+"""The first page, and forking, moving, releasing and deleting a session."""
 
 import asyncio
-import time
-from contextlib import suppress
+import shlex
 from itertools import islice
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -11,48 +11,49 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from lowtide.context import recall
-from lowtide.context.view import View
-from lowtide.core.errors import LowtideError
+from lowtide.agent.options import Options
+from lowtide.core.events import User
 from lowtide.insight import sources
-from lowtide.store.sessions import Listing, Sessions
-from lowtide.web.render import body, fragment, go, hub_of, macros_of, page, query
-
-_PAGE = 30
-_PATIENCE = 2.0  # seconds of searching, before the rest is left to the next page
-
-
-class _Search(Struct):
-    q: str = ""
-    skip: Annotated[int, Meta(ge=0, lt=1 << 30)] = 0
+from lowtide.plugins.permissions import DEFAULT_MODE
+from lowtide.web import drafts, search
+from lowtide.web.asides import Released
+from lowtide.web.hub import folder_named
+from lowtide.web.render import body, fragment, go, hub_of, macros_of, page, query, side_bar
+from lowtide.web.watched import WatchedSession
 
 
-class _Start(Struct):
-    text: str = ""
+class _Folder(Struct):
+    folder: str = ""
 
 
 class _Fork(Struct):
     before: Annotated[int, Meta(gt=0, lt=1 << 60)] | None = None
 
 
-class _Entry(Struct):
-    listing: Listing
-    view: View | None = None  # None if the log is damaged
-    match: str = ""
-
-
 def show(request: Request) -> Response:
-    hub, search = hub_of(request), query(request, _Search)
-    entries, more = _find(hub.sessions, search)
+    hub, asked = hub_of(request), query(request, search.Search)
+    worked_in = (listing.cwd for listing in islice(hub.sessions.listings(), 100))
+    folders = dict.fromkeys([str(hub.workspace), *worked_in])
+    default = hub.settings.find(hub.options.model)
     return page(
         request,
         "sessions.html",
-        entries=entries,
-        more=more,
-        q=search.q,
-        workspace=hub.workspace,
-        problem=hub.settings.find(hub.options.model).problem,
+        asked=asked,
+        piece=search.find(hub.sessions, asked),
+        folder=query(request, _Folder).folder or hub.workspace,
+        folders=[folder for folder in folders if folder and Path(folder).is_dir()],
+        mode=hub.options.permission_mode or DEFAULT_MODE,
+        model=default.model.id,
+        models=hub.settings.usable(),
+        problem=default.problem,
+        draft=drafts.read(drafts.file_of(hub.settings.home, None)),
     )
+
+
+def search_on(request: Request) -> Response:
+    hub, asked = hub_of(request), query(request, search.Search)
+    draw, piece = macros_of(request, "listing.html").matches, search.find(hub.sessions, asked)
+    return fragment(draw(asked, piece, **side_bar(hub)))
 
 
 def elsewhere(request: Request) -> Response:
@@ -63,22 +64,29 @@ def elsewhere(request: Request) -> Response:
     return fragment(macros_of(request, "figures.html").logs(found))
 
 
-async def new(request: Request) -> Response:
-    text = (await body(request, _Start)).text
-    runner = await hub_of(request).open_runner(None)
-    if text.strip():
-        runner.submit(text)
-    return go(f"chat/{runner.watched.id}")
-
-
 async def fork(request: Request) -> Response:
-    before, sessions = (await body(request, _Fork)).before, hub_of(request).sessions
-    copy = await asyncio.to_thread(sessions.fork, request.path_params["session"], before)
+    """The prompt that a fork stops short of waits in its box."""
+    hub, before = hub_of(request), (await body(request, _Fork)).before
+    source = hub.sessions.resolve(request.path_params["session"])
+    copy = await asyncio.to_thread(hub.sessions.fork, source, before)
+    prompt = hub.watch(source).reader.find(before) if before else None
+    if isinstance(prompt, User) and not prompt.spill:
+        file = drafts.file_of(hub.settings.home, hub.watch(copy))
+        drafts.write(file, "\n\n".join(filter(None, [prompt.text, drafts.read(file)])))
     return go(f"chat/{copy}")
 
 
+async def move(request: Request) -> Response:
+    hub, typed = hub_of(request), (await body(request, _Folder)).folder
+    runner = await hub.resume(request.path_params["session"], folder_named(typed, hub.workspace))
+    return go(f"chat/{runner.watched.id}")
+
+
 async def release(request: Request) -> Response:
-    await hub_of(request).release(request.path_params["session"])
+    hub = hub_of(request)
+    watched = hub.watch(request.path_params["session"])
+    await hub.release(watched.id)
+    watched.tell(Released(_resuming_command(watched, hub.options)))
     return JSONResponse({})
 
 
@@ -93,33 +101,22 @@ async def delete(request: Request) -> Response:
     return go("./")
 
 
-def _find(sessions: Sessions, search: _Search) -> tuple[list[_Entry], int | None]:
-    """A page of the sessions that match, and how many to skip for the next page."""
-    entries: list[_Entry] = []
-    wanted, deadline = search.q.strip().casefold(), time.monotonic() + _PATIENCE
-    for passed, listing in enumerate(islice(sessions.listings(), search.skip, None), search.skip):
-        if len(entries) == _PAGE or (passed > search.skip and time.monotonic() > deadline):
-            return entries, passed
-        if listing.subagent:
-            continue
-        entry = _Entry(listing)
-        named = wanted in f"{listing.title} {listing.id} {listing.cwd}".casefold()
-        with suppress(LowtideError, OSError):
-            session = sessions.open(listing.id, writable=False)
-            entry.view = session.view
-            if not named and (hits := recall.search(session, search.q)):
-                entry.match = hits[0].text
-        if (named or entry.match) and (entry.view is None or entry.view.items or entry.view.queue):
-            entries.append(entry)
-    return entries, None
+def _resuming_command(watched: WatchedSession, options: Options) -> str:
+    words = ["lowtide", "--session", watched.id]
+    if options.profile:
+        words += ["--profile", options.profile]
+    for patch in options.patches:
+        if isinstance(patch, str | Path):
+            words += ["--patch", str(Path(patch).expanduser().absolute())]
+    return f"cd {shlex.quote(str(watched.folder))} && {shlex.join(words)}"
 
 
 ROUTES = [
     Route("/", show),
+    Route("/search", search_on),
     Route("/elsewhere", elsewhere),
-    Route("/new", new, methods=["POST"]),
     *(
         Route(f"/chat/{{session}}/{action.__name__}", action, methods=["POST"])
-        for action in (fork, release, delete)
+        for action in (fork, move, release, delete)
     ),
 ]

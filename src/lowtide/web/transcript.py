@@ -1,4 +1,4 @@
-"""A session's log as rows of a conversation, read from any point and in either direction."""
+"""A session's log as entries of a conversation, read from any point and in either direction."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -8,23 +8,14 @@ from msgspec import Struct
 
 from lowtide.core.events import Call, Logged, Reply, Result, User
 from lowtide.store import log
+from lowtide.web.asides import Aside, Unlogged
 
 _PAGE = 120  # events
 _BLOCK = 1 << 18
 
 
-class Aside(Struct):
-    """Something shown and not logged. `at` is the size of the log when it happened."""
-
-    at: int
-    text: str
-    command: str = ""
-    warning: bool = False
-    moved: bool = False  # `text` is the session that the agent has gone on to
-
-
 class Entry(Struct):
-    event: Logged | Aside
+    event: Logged | Unlogged
     step: Reply | None = None  # the latest reply
 
     @property
@@ -40,18 +31,20 @@ def end_of(path: Path) -> int:
 
 
 def page_before(path: Path, end: int, asides: Sequence[Aside]) -> tuple[int, list[Entry]]:
-    """The rows that lead up to offset `end`, and the offset at which they start."""
+    """The entries that lead up to offset `end`, and the offset at which they start."""
     start, events = 0, []
     for at, event in _events_before(path, end):
         events.append((at, event))
         if len(events) >= _PAGE and isinstance(event, Reply | User):  # never inside a step
             start = at
             break
-    return start, _rows(events[::-1], [aside for aside in asides if start < aside.at <= end], None)
+    return start, _entries(
+        events[::-1], [aside for aside in asides if start < aside.at <= end], None
+    )
 
 
 def page_after(path: Path, start: int, asides: Sequence[Aside]) -> tuple[int, list[Entry]]:
-    """The next rows from offset `start` on, and the offset at which they end."""
+    """The next entries from offset `start` on, and the offset at which they end."""
     end, events, step = start, [], None
     for at, line in islice(log.lines(path, start), _PAGE):
         end = at + len(line)
@@ -60,15 +53,17 @@ def page_after(path: Path, start: int, asides: Sequence[Aside]) -> tuple[int, li
     if any(isinstance(event, Result) for _, event in events):
         earlier = (event for _, event in _events_before(path, start))
         step = next((event for event in earlier if isinstance(event, Reply)), None)
-    return end, _rows(events, [aside for aside in asides if aside.at <= end], step)
+    return end, _entries(events, [aside for aside in asides if aside.at <= end], step)
 
 
-def _rows(events: list[tuple[int, Logged]], asides: list[Aside], step: Reply | None) -> list[Entry]:
-    placed = [(aside.at, Entry(aside)) for aside in asides]
+def _entries(
+    events: list[tuple[int, Logged]], asides: list[Aside], step: Reply | None
+) -> list[Entry]:
+    placed = [(aside.at, Entry(aside.event)) for aside in asides]
     for at, event in events:
         step = event if isinstance(event, Reply) else step
         placed.append((at, Entry(event, step)))
-    return [row for _, row in sorted(placed, key=lambda pair: pair[0])]
+    return [entry for _, entry in sorted(placed, key=lambda pair: pair[0])]
 
 
 def _events_before(path: Path, end: int) -> Iterator[tuple[int, Logged]]:

@@ -4,13 +4,17 @@ import asyncio
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
+from lowtide.agent.opening import folder_of
 from lowtide.context.view import View
+from lowtide.core.text import clean
 from lowtide.insight.report import Report
 from lowtide.insight.stats import Stats
 from lowtide.store import log
 from lowtide.store.sessions import Sessions, listing_of
-from lowtide.web.transcript import Aside, end_of
+from lowtide.web.asides import Aside, Unlogged
+from lowtide.web.transcript import end_of
 
 
 class WatchedSession:
@@ -19,6 +23,7 @@ class WatchedSession:
         self.end = end_of(self.path)  # of what `view` holds, once `follow` has run
         self.reader = sessions.open(session_id, writable=False)
         self.asides: list[Aside] = []
+        self.redactor = self.reader.spills.redactor
         self.watchers = 0
         self.changed = asyncio.Event()  # replaced each time that it is set
         self._stats, self._measured, self._measuring = Stats(), 0, threading.Lock()
@@ -30,6 +35,21 @@ class WatchedSession:
     @property
     def title(self) -> str:
         return listing_of(self.path).title
+
+    @property
+    def folder(self) -> Path:
+        return folder_of(self.view)
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether the user can go on with it here. A subagent's or a gateway's is only read."""
+        header = self.view.header
+        return header is None or (header.harness == "lowtide" and not header.subagent)
+
+    @property
+    def is_held(self) -> bool:
+        """Whether an agent, of this process or of another, has the session open."""
+        return log.is_held(self.path)
 
     def follow(self) -> None:
         """Catch up with the log, whichever process writes it."""
@@ -48,15 +68,15 @@ class WatchedSession:
                 self._measured = at + len(line)
             yield self._stats.report()
 
-    def tell(self, text: str, command: str = "", *, warning: bool = False) -> None:
+    def tell(self, event: Unlogged) -> None:
         with suppress(OSError):  # an empty session is deleted as its agent leaves
             self.follow()
-        self.asides.append(Aside(self.end, text, command, warning))
+        self.asides.append(Aside(self.end, event))
         self.wake()
 
-    def send_to(self, session_id: str) -> None:
-        self.asides.append(Aside(self.end, session_id, moved=True))
-        self.wake()
+    def masked(self, text: str) -> str:
+        """For what is shown and was never logged."""
+        return self.redactor.text(clean(text))
 
     def wake(self) -> None:
         self.changed.set()

@@ -1,23 +1,21 @@
-// The chat page: a transcript that grows at both ends, and the composer.
+// The chat page: a transcript that grows at both ends, and the parts that the server replaces.
 
+import { setClock } from "./clock.js";
+import "./composer.js";
 import { follow } from "./follow.js";
-import "./palette.js";
+import { learn, markFolded, markLastEnding, markTakenBack } from "./marks.js";
+import { setTitle } from "./pulse.js";
 import { $, call, on } from "./shell.js";
 
-const scroller = $("#scroller"), transcript = $("#transcript"), input = $("#composer textarea");
-const { session, offset, asides } = scroller.dataset;
-const say = (text) => call(`chat/${session}/say`, { text });
+const scroller = $("#scroller"), transcript = $("#transcript");
+const { session } = document.body.dataset, { offset, asides } = scroller.dataset;
 const LEAF = 120, NEAR_TOP = 2500, NEAR_END = 40;
-
-// What has left the model's view is marked, whenever its row was drawn.
-let folded = 0, cut = new Set(), checkpoint;
+const PARTS = ["title", "gauge", "draft", "status", "asks", "obstacle", "queue", "standing", "menus"];
 
 function mark(root) {
-  for (const row of root.querySelectorAll("[data-seq]")) {
-    const seq = Number(row.dataset.seq);
-    row.classList.toggle("folded", seq <= folded);
-    row.classList.toggle("cut", cut.has(seq));
-  }
+  markFolded(root);
+  markTakenBack(transcript);
+  markLastEnding(transcript);
 }
 
 // The page follows the newest row until the reader scrolls up or opens something.
@@ -67,13 +65,20 @@ async function loadEarlier() {
 
 function append(rows) {
   transcript.ariaLive = "polite";
+  for (const seen of transcript.querySelectorAll("[data-at-once]")) delete seen.dataset.atOnce;
   if (transcript.lastElementChild.childElementCount > LEAF) {
     settle(transcript.lastElementChild);
     transcript.append(Object.assign(document.createElement("div"), { className: "leaf" }));
   }
   transcript.lastElementChild.insertAdjacentHTML("beforeend", rows);
   mark(transcript.lastElementChild);
+  for (const offer of transcript.querySelectorAll("[data-at-once]")) {
+    offer.click();
+    offer.remove();
+  }
 }
+
+let checkpoint;
 
 /** Only the checkpoint in force has an editor, so what was loaded is out of date. */
 function closeCheckpoints() {
@@ -83,59 +88,62 @@ function closeCheckpoints() {
   }
 }
 
+/** A child with an id stays as the user has it: an approval with a reason half typed, a list left open. */
+function replace(part, html) {
+  const focused = part.contains(document.activeElement) && document.activeElement;
+  const fresh = Object.assign(document.createElement("div"), { innerHTML: html });
+  for (const child of [...fresh.children]) {
+    const old = document.getElementById(child.id);
+    if (old?.matches(".ask")) child.replaceWith(old);
+    else if (old?.open) child.open = true;
+  }
+  part.replaceChildren(...fresh.childNodes);
+  if (focused) (focused.isConnected ? focused : document.getElementById(focused.id) ?? $("#composer textarea"))?.focus();
+}
+
 pin(true);
 loadEarlier();
-follow(session, { offset, asides, chat: true }, (state, rows) => {
+follow(session, { offset, asides, chat: true }, (state, rows, now) => {
+  learn(state);
   if (rows) append(rows);
-  const answering = $("#asks").contains(document.activeElement);
-  for (const id of ["title", "gauge", "queue", "draft", "status", "asks", "mode"]) {
-    if (id in state) $(`#${id}`).innerHTML = state[id];
-  }
-  if (answering && "asks" in state) input.focus();
+  for (const id of PARTS) if (id in state) replace($(`#${id}`), state[id]);
+  setClock(now, state);
   if ("title" in state) {
-    const title = ($(".recent [aria-current] span").textContent = $("#title").textContent);
-    document.title = `${title} · lowtide`;
+    $("#recent [aria-current] span").textContent = $("#title").textContent;
+    setTitle(`${$("#title").textContent} · lowtide`);
   }
   if ("checkpoint" in state) {
     if (checkpoint !== undefined && checkpoint !== state.checkpoint) closeCheckpoints();
     checkpoint = state.checkpoint;
   }
-  if ("folded" in state || "cut" in state) {
-    folded = state.folded ?? folded;
-    cut = new Set(state.cut ?? cut);
-    mark(transcript);
-  }
+  if ("folded" in state || "cut" in state || "checkpoint" in state) mark(transcript);
 });
 
-// What is typed outlives a reload, and stays in the box until the server has taken it.
-const kept = `draft-${session}`;
-
-function write(text) {
-  input.value = text;
-  input.dispatchEvent(new Event("input", { bubbles: true }));
+/** `quiet` leaves out the command's answer, where the page shows its effect anyway. */
+async function say(text, control) {
+  const answer = await call(`chat/${session}/say`, { text, quiet: "quiet" in control.dataset });
+  document.dispatchEvent(new CustomEvent("posted", { detail: answer }));
 }
-
-input.value ||= sessionStorage.getItem(kept) ?? "";
-input.addEventListener("input", () => {
-  try {
-    sessionStorage.setItem(kept, input.value);
-  } catch {
-    sessionStorage.removeItem(kept); // over the browser's quota
-  }
-});
-
-document.addEventListener("posted", ({ detail: { form, data, answer } }) => {
-  if (form === input.form) write(input.value.replace(data.text, ""));
-  if (answer.text) write([answer.text, input.value].filter(Boolean).join("\n\n"));
-  pin(true);
-});
 
 const stop = () => call(`chat/${session}/stop`, {});
 on("click", "#stop", stop);
+addEventListener("keydown", (event) => {
+  const free = !(event.defaultPrevented || event.isComposing || event.target.matches("select"));
+  if (event.key === "Escape" && free && document.body.matches(".busy")) stop();
+});
+document.addEventListener("posted", () => pin(true));
 // The second half of a double click would answer the next question, unread.
 on("click", ".ask button", (_, event) => event.detail > 1 && event.preventDefault());
-on("keydown", "#composer", (_, event) => {
-  if (event.key === "Escape" && !event.defaultPrevented && !event.isComposing) stop();
+on("click", "[data-say]", (button) => say(button.dataset.say, button));
+on("click", "[data-whole]", async (button) => {
+  pinned = false;
+  const html = await call(button.dataset.whole);
+  button.closest(".change").outerHTML = html;
 });
-on("click", "[data-say]", (button) => say(button.dataset.say).then(() => pin(true)));
-on("change", "#mode select", (select) => say(`/permissions ${select.value}`));
+
+// A menu shows only what the server says is in force.
+on("change", "#menus select", (select) => {
+  const chosen = select.value;
+  for (const option of select.options) option.selected = option.defaultSelected;
+  say(`${select.dataset.command} ${chosen}`, select);
+});

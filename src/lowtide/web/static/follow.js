@@ -1,6 +1,6 @@
 // The session's stream. It resumes from its cursor, so hanging up loses nothing.
 
-import { $, toast } from "./shell.js";
+import { $, leaveFor, toast } from "./dom.js";
 
 const RETRY = 1000;
 
@@ -24,18 +24,18 @@ export function follow(session, cursor, handle) {
     };
   }
 
-  function receive({ go, rows, state = {}, cursor: reached }) {
+  function receive({ go, rows, now, state = {}, cursor: reached }) {
     if (lost && $("#toast").textContent === document.body.dataset.offline) toast();
     lost = false;
     if (go) {
       source.close();
-      return location.assign(go);
+      return leaveFor(go);
     }
     Object.assign(cursor, reached);
     for (const flag of ["held", "busy", "asking"]) {
       if (flag in state) document.body.classList.toggle(flag, state[flag]);
     }
-    handle(state, rows);
+    handle(state, rows, now);
   }
 
   document.addEventListener("visibilitychange", connect);

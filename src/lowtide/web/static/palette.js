@@ -1,11 +1,12 @@
-// The list of slash commands above the composer.
+// The list above the composer: commands after a `/`, and paths after an `@`.
 
-import { $, call, on } from "./shell.js";
+import { $, call, on } from "./dom.js";
 
-const input = $("#composer textarea"), list = $("#commands");
-let loaded;
+const input = $("#composer textarea"), list = $("#palette"), { session } = document.body.dataset;
+const MAY_COMPLETE = /^\/[\w-]*( +\S*)?$|@[^\s@]*$/, MOST = 500;
+let listed, coming; // the text that the list is for, and the request for a newer one
 
-const shown = () => [...list.children].filter((option) => !option.hidden);
+const typed = () => input.value.slice(Math.max(0, input.selectionStart - MOST), input.selectionStart);
 
 function select(chosen) {
   for (const option of list.children) option.ariaSelected = String(option === chosen);
@@ -14,33 +15,46 @@ function select(chosen) {
   chosen?.scrollIntoView({ block: "nearest" });
 }
 
-function complete(option) {
-  input.value = `/${option.dataset.name} `;
+function complete({ dataset: { replaces, text } }) {
   input.focus();
-  select(null);
+  input.setRangeText(text, input.selectionStart - replaces.length, input.selectionStart, "end");
+  input.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
-const typed = () => input.value.match(/^\/([\w-]*)$/)?.[1];
+async function fetchList(before) {
+  const { folder, mode, model } = Object.fromEntries(new FormData(input.form));
+  // If the agent cannot be opened, sending will say why.
+  const html = await call("complete", { session, before, folder, mode, model }).catch(() => "");
+  if (before !== typed()) return;
+  listed = before;
+  list.innerHTML = html;
+  select(list.firstElementChild);
+}
 
-input.addEventListener("input", async () => {
-  if (typed() !== undefined) {
-    loaded ??= call(`chat/${$("#scroller").dataset.session}/commands`, {}).then((html) => (list.innerHTML = html));
-    await loaded.catch(() => (loaded = null)); // sending the command will say why
-  }
-  const name = typed();
-  for (const option of list.children) option.hidden = name === undefined || !option.dataset.name.startsWith(name);
-  select(shown().find((option) => option.dataset.name === name) ?? shown()[0]);
+input.addEventListener("input", () => {
+  coming = null;
+  if (!MAY_COMPLETE.test(typed())) return select(null);
+  const fetched = (coming = fetchList(typed()).then(() => coming === fetched && (coming = null)));
 });
 
 input.addEventListener("keydown", (event) => {
-  if (list.hidden || event.isComposing) return;
-  const options = shown(), at = options.findIndex((option) => option.ariaSelected === "true");
-  const move = { ArrowDown: 1, ArrowUp: options.length - 1 }[event.key];
+  const { key, altKey, shiftKey, isComposing, keyCode } = event;
+  if (isComposing || keyCode === 229 || shiftKey) return;
+  if (coming && (key === "Enter" || key === "Tab")) {
+    // A quick typist's key acts on the list that is on its way, and not on the old one.
+    event.preventDefault();
+    return coming.then(() => input.dispatchEvent(new KeyboardEvent("keydown", { key, altKey, bubbles: true, cancelable: true })));
+  }
+  if (list.hidden) return;
+  if (listed !== typed() && key !== "Escape") return coming || select(null); // the cursor has moved
+  const options = [...list.children], at = options.findIndex((option) => option.ariaSelected === "true");
+  const { replaces, text } = options[at].dataset, unfinished = replaces && replaces !== text.trimEnd();
+  const move = { ArrowDown: 1, ArrowUp: options.length - 1 }[key];
   if (move !== undefined) select(options[(at + move) % options.length]);
-  else if (event.key === "Escape") select(null);
-  else if (event.key === "Tab" || (event.key === "Enter" && options[at].dataset.name !== typed())) complete(options[at]);
+  else if (key === "Escape") select(null);
+  else if (key === "Tab" || (key === "Enter" && (unfinished || at > 0))) complete(options[at]);
   else return;
   event.preventDefault();
 });
 
-on("click", "#commands li", complete);
+on("click", "#palette li", (option) => listed === typed() && complete(option));

@@ -1,0 +1,37 @@
+"""What a transcript shows beside the log's events. It lasts until the server stops."""
+
+from msgspec import Struct
+
+from lowtide.core.errors import LowtideError
+from lowtide.core.live import Notice, Retrying
+from lowtide.core.outcome import Outcome
+
+
+class Answered(Struct):
+    """A command and its output."""
+
+    typed: str
+    outcome: Outcome
+
+
+class Failed(Struct):
+    """What was typed, and why it failed after the page had let go of it."""
+
+    typed: str
+    error: LowtideError
+
+
+class Released(Struct):
+    command: str  # that resumes the session in a terminal
+
+
+class Moved(Struct):
+    session: str  # that the agent has gone on to
+
+
+Unlogged = Answered | Failed | Released | Moved | Notice | Retrying
+
+
+class Aside(Struct):
+    at: int  # the size of the log when it happened
+    event: Unlogged

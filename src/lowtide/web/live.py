@@ -1,0 +1,76 @@
+"""The parts of a session's pages that are replaced as a whole, and the state of its rows."""
+
+from typing import Any
+
+from starlette.requests import Request
+
+from lowtide.core.events import Result
+from lowtide.plugins.permissions import mode_on_opening
+from lowtide.web.render import hub_of, macros_of
+from lowtide.web.runner import Runner
+from lowtide.web.watched import WatchedSession
+
+
+class LiveParts:
+    """Each is known by the id of its element. Those that the log alone decides are kept."""
+
+    def __init__(self, request: Request, watched: WatchedSession) -> None:
+        self._hub, self._watched = hub_of(request), watched
+        self._session = macros_of(request, "live.html")
+        self._work = macros_of(request, "work.html")
+        self._dock = macros_of(request, "dock.html")
+        self._composer = macros_of(request, "composer.html")
+        self._seq, self._logged = -1, dict[str, str]()
+        self._asked: tuple[list[str], str] | None = None
+
+    def render(self) -> dict[str, str]:
+        watched, runner = self._watched, self._hub.runner_of(self._watched.id)
+        elsewhere = runner is None and watched.is_held
+        if self._seq != watched.view.seq:
+            self._seq = watched.view.seq
+            self._logged = {
+                "title": self._session.title(watched),
+                "gauge": self._session.tide(watched.view),
+                "queue": self._dock.queue(watched),
+                "standing": self._dock.standing(watched.view),
+            }
+        return self._logged | {
+            "draft": self._work.draft(runner, watched.view, elsewhere),
+            "status": self._work.status(runner, watched, elsewhere),
+            "asks": self._asks(runner),
+            "obstacle": self._dock.obstacle(watched, runner, elsewhere, self._hub.workspace),
+            "menus": self._menus(runner),
+        }
+
+    def _asks(self, runner: Runner | None) -> str:
+        """An approval may hold a long diff, so it is drawn once."""
+        asks = runner.asks if runner else {}
+        if self._asked is None or self._asked[0] != list(asks):
+            self._asked = (list(asks), self._dock.asks(asks, self._watched))
+        return self._asked[1]
+
+    def _menus(self, runner: Runner | None) -> str:
+        """What is in force, or what the session's next prompt would run with."""
+        hub, view = self._hub, self._watched.view
+        if runner:
+            mode, model = runner.agent.permissions.chosen, runner.agent.host.model.id
+        else:
+            mode = mode_on_opening(view.mode, hub.mode_given_to(self._watched))
+            logged = view.route.model if view.route else None
+            model = hub.options.model or logged or hub.settings.find().model.id
+        menus: str = self._composer.menus(mode, model, hub.settings.usable())
+        return menus
+
+
+def state_of(watched: WatchedSession, runner: Runner | None) -> dict[str, Any]:
+    view = watched.view
+    return {
+        "seq": view.seq,
+        "held": runner is not None,
+        "busy": bool(runner and runner.busy),
+        "asking": bool(runner and runner.asks),
+        "heard": runner.activity.last_heard if runner else 0,
+        "checkpoint": view.checkpoint.seq if view.checkpoint else 0,
+        "folded": view.checkpoint.through if view.checkpoint else 0,
+        "cut": [item.seq for item in view.items if isinstance(item, Result) and item.cut],
+    }
