@@ -2,7 +2,8 @@ from string import Formatter
 
 import pytest
 
-from lowtide.core.events import Spill
+from lowtide.core.events import Attempt, Spill
+from lowtide.core.prices import Usage
 from lowtide.insight.doctor import describe, diagnose
 from lowtide.insight.phrases import Phrasebook, entries
 
@@ -58,6 +59,8 @@ def test_climb_that_a_compaction_ended_in_time_is_passed(story):
         ("给支付页面加上深色模式", "web/pay.css", ["subject"]),
         ("Write release notes about billing", "src/parser.py", []),
         ("Also mend the parser tests", "tests/cases.py", []),
+        ("Can we improve the coverage more?", "tests/cases.py", []),
+        ("能不能再提高一下覆盖率", "tests/cases.py", []),
         ("go on", "docs/billing.md", []),
     ],
 )
@@ -135,3 +138,54 @@ def test_both_languages_use_the_same_figures():
     for key, texts in entries().items():
         english, chinese = ({part[1:3] for part in Formatter().parse(t) if part[1]} for t in texts)
         assert english == chinese, key
+
+
+@pytest.mark.parametrize(("others", "seconds"), [(7, 45), (3_000, 82 * 60)])
+def test_one_long_call_is_named_with_its_result(story, others, seconds):
+    story.step(1, tools=seconds, command="npm test")
+    result = story.events[-1]
+    story.steps(others, 1)
+    finding = found(story)["long-call"]
+    [evidence] = finding.evidence
+    assert (finding.seconds, evidence.seq) == (seconds, result.seq)
+    assert evidence.figures["subject"] == "npm test"
+
+
+@pytest.mark.parametrize(
+    ("pause", "model", "kind"), [(0, "m", "prefix"), (400, "m", "idle"), (0, "n", "switch")]
+)
+def test_two_misses_that_are_much_of_the_bill_are_found(story, pause, model, kind):
+    for following in (model, "m"):
+        story.steps(6, 2_000)
+        story.now += pause
+        story.switch(following)
+        story.step()
+    finding = found(story)[kind]
+    assert [evidence.step for evidence in finding.evidence] == [14, 7]
+    assert finding.share == pytest.approx(finding.cost / story.report.totals.cost)
+
+
+def test_subagent_that_is_most_of_the_bill_comes_first(story):
+    story.step(20_000, "subagent", prompt="Survey the code")
+    story.add(Attempt("subagent", "m", Usage(1_000_000, 9), 1.0))
+    story.step(None)
+    first = next(iter(found(story).values()))
+    assert (first.kind, first.cost) == ("subagents", 1)
+    assert "Survey the code" in describe(first, Phrasebook()).evidence[0]
+
+
+def test_waits_to_retry_are_not_laid_on_the_model(story):
+    for _ in range(3):
+        story.add(Attempt("step", seconds=0.5, error="HTTP 429", wait=30))
+        story.now += 30.5
+        story.step()
+    assert {kind: finding.seconds for kind, finding in found(story).items()} == {"retries": 91.5}
+
+
+def test_new_subject_is_not_asked_about_if_the_old_files_come_up_again(story):
+    story.steps(20, 2_000, "read", file_path="src/parser.py")
+    for prompt, path in (("Write release notes about billing", "a.md"), ("go on", "parser.py")):
+        story.step(None)
+        story.user(prompt)
+        story.steps(3, 500, "read", file_path=path)
+    assert found(story) == {}

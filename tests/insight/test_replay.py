@@ -1,13 +1,17 @@
 import pytest
+from msgspec import structs
 
 from lowtide.config.settings import Settings
+from lowtide.context.rewinding import rewind
 from lowtide.context.settings import ContextSettings, Planner
 from lowtide.core import events
+from lowtide.core.prices import Usage
 from lowtide.core.request import Request
 from lowtide.core.tokens import message_tokens
 from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.replay import DSH, Recording, Replay
 from lowtide.insight.replay.cache import PrefixCache
+from lowtide.insight.replay.sight import Need, in_sight
 from lowtide.insight.replay.suggest import suggest
 
 PROSE = "the quick brown fox jumps over the lazy dog\n" * 150
@@ -105,3 +109,39 @@ def test_list_of_edits_counts_like_one_edit(story):
     recording = Recording(story.events)
     _, flat, nested = recording.written
     assert recording.written[flat] == recording.written[nested] and recording.needs[nested]
+
+
+def test_subagents_are_in_every_column(story, replay):
+    work(story, 3)
+    story.add(events.Attempt("subagent", "dear", Usage(1_000_000, 9), 1.15))
+    comparison = replay().compare(patched=True)
+    assert [estimate.cost for estimate in comparison.outcomes] == [
+        pytest.approx(1.15, abs=0.02)
+    ] * 4
+    assert ["of which subagents", *["$1.15"] * 4] in comparison.cells(Phrasebook())
+
+
+@pytest.mark.parametrize(
+    ("record", "summary", "seen"),
+    [
+        ("Names: load_all parse_header save_all", "", False),
+        ("parse_header", "", False),
+        ("def parse_header(line):", "", True),
+        ("", "We call parse_header next.", True),
+    ],
+)
+def test_bare_name_in_a_checkpoint_is_not_in_sight(story, record, summary, seen):
+    story.compact()
+    checkpoint = structs.replace(story.events[-1], record=f"{record}\n{summary}", summary=summary)
+    recorded = ["def parse_header(line):\n    return load_all(line)"]
+    assert in_sight(Need("parse_header", 0), [checkpoint], recorded, set()) == seen
+
+
+def test_rewind_is_replayed(story, replay):
+    work(story, 1)
+    then = story.journal.view.seq
+    work(story, 10)
+    rewind(story.journal, then)
+    work(story, 10)
+    recorded, dsh, _ = replay().compare().outcomes
+    assert dsh.peak_context == pytest.approx(recorded.peak_context, rel=0.05)

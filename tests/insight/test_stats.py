@@ -2,8 +2,10 @@ import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scripted import Fail
 
 from lowtide.context.journal import MemoryJournal
+from lowtide.context.rewinding import rewind
 from lowtide.core import events
 from lowtide.core.prices import Usage
 from lowtide.insight.stats import Stats
@@ -81,3 +83,107 @@ def test_running_composition_equals_the_views_at_every_moment(moves):
             journal.append(events.Undo(1, folded))
             folded = []
         assert stats.report().composition == pytest.approx(view.composition(), abs=1)
+
+
+@pytest.mark.anyio
+async def test_wait_to_retry_is_its_own_time(lowtide, server):
+    lowtide.configure(maxRetries=1)
+    server.script(Fail(429, "Slow down", {"retry-after-ms": "300"}), "Done.")
+    async with lowtide.agent() as agent:
+        await agent.submit("Hello")
+    report = Stats(lowtide.events()).report()
+    [step], [failure] = report.steps, report.events
+    assert failure.wait_seconds == 0.3 <= step.wait_seconds
+    assert step.model_seconds + step.wait_seconds <= report.totals.wall_seconds + 0.01
+
+
+def test_format_1_gives_no_speed_to_a_reply_that_was_retried(story):
+    story.now += 1
+    story.add(events.Attempt("step", error="rate limited"))
+    story.now += 8
+    story.add(events.Reply(usage=Usage(2_000, 200), first_token=0.1, seconds=9))
+    totals = story.report.totals
+    assert (totals.tokens_per_second, totals.model_seconds, totals.wait_seconds) == (None, None, 9)
+
+
+def test_money_is_split_by_its_use_and_adds_up(story):
+    story.steps(3, 20_000)
+    story.now += 400
+    story.step(hit=0)
+    story.add(events.Attempt("subagent", "m", Usage(9, 9), 0.5, call=story.events[-1].call))
+    story.compact()
+    story.step()
+    report = story.report
+    assert [share.kind for share in report.money[:3]] == ["subagents", "new", "miss-idle"]
+    assert sum(share.amount for share in report.money) == pytest.approx(report.totals.cost)
+    assert (report.money[0].largest.step, report.money[0].largest.about) == (4, "bash make")
+    assert (report.steps[3].subagent_cost, report.steps[3].calls[0].cost) == (0.5, 0.5)
+
+
+def renew(story):
+    story.now += 280
+    usage = Usage(story.cached, 0, story.cached)
+    story.add(events.Attempt("keep-warm", "m", usage, story.prices.cost(usage), 1))
+
+
+def test_renewals_of_a_pause_are_one_row_take_no_time_and_explain_no_miss(story):
+    story.steps(2, 20_000)
+    story.step(None)
+    for _ in range(3):
+        renew(story)
+    story.user()
+    story.step(hit=0)
+    report = story.report
+    [mark] = report.events
+    assert (mark.kind, mark.count, report.totals.renewals) == ("renewal", 3, 3)
+    assert (report.totals.model_seconds, report.totals.wall_seconds) == (8, 11)
+    assert report.steps[-1].miss.cause == "prefix"
+
+
+def test_cache_entry_ages_from_the_start_of_its_request(story):
+    story.step(20_000)
+    story.step(model=200)
+    story.now += 150
+    story.step(hit=0)
+    assert story.report.steps[-1].miss.cause == "idle"
+
+
+def test_rewind_takes_back_context_but_not_cost(story):
+    story.step(5_000)
+    then, composition = story.journal.view.seq, dict(story.report.composition)
+    story.steps(3, 5_000, "read")
+    story.compact()
+    cost = story.report.totals.cost
+    rewind(story.journal, then)
+    report = story.report
+    assert report.composition == pytest.approx(composition, abs=2)
+    assert (report.totals.cost, report.events[-1].kind) == (cost, "rewind")
+
+
+def test_steering_begins_no_turn(story):
+    story.step()
+    story.add(events.User("And the lexer", 5, steers=True))
+    story.step()
+    assert [turn.totals.steps for turn in story.report.turns] == [2]
+
+
+def test_gateways_saving_is_net_of_its_summary_its_renewal_and_the_cache_that_it_broke(story):
+    def relayed(cut):
+        story.step(20_000)
+        reply = story.events[-2]
+        reply.unshortened = reply.usage.input + cut
+        return reply.unshortened
+
+    prompts = [relayed(0) for _ in range(3)]
+    assert story.report.totals.saved == 0
+    before = story.journal.view.size
+    story.compact()
+    cut = before - story.journal.view.size
+    prompts.append(relayed(cut))
+    assert story.report.totals.saved < 0
+    renew(story)
+    renew(story)
+    prompts.append(relayed(cut))
+    hits = [0, *prompts[:3], 0]  # the client's own cache would not have outlived the pause
+    theirs = sum(story.prices.cost(Usage(p, 50, hit)) for p, hit in zip(prompts, hits, strict=True))
+    assert story.report.totals.saved == pytest.approx(theirs - story.report.totals.cost)
