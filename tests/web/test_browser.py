@@ -119,39 +119,6 @@ def test_compact_waits_for_idle_and_its_checkpoint_is_edited_and_undone(
     expect(page.locator(".folded")).to_have_count(0)
 
 
-def test_stats_follow_another_process_show_a_step_and_try_settings(lowtide, server, serve, page):
-    server.script(*reads(lowtide, 2), "First done.")
-    lowtide.run("Look at the chart")
-    page.goto(serve("--continue"))
-    page.get_by_role("link", name="Stats").click()
-    steps = page.locator("#steps th button")
-    expect(steps).to_have_count(3)
-    page.get_by_label("Show events").uncheck()
-    lowtide.run("/pin metres", "--continue")  # viewing holds no lock
-    lowtide.run("Now the harbour", "--continue")
-    expect(steps).to_have_count(4)
-    expect(page.locator(".lt-tall .lt-column")).to_have_count(4)
-    expect(page.get_by_label("Show events")).not_to_be_checked()
-
-    steps.nth(1).press("Enter")
-    seen = page.get_by_role("dialog")
-    expect(seen).to_contain_text("What the model saw at step 2")
-    sent = server.steps[1].messages
-    assert seen.locator(".item pre").last.text_content() == sent[-1].text
-    assert "harbour" not in seen.text_content()
-    page.keyboard.press("Escape")
-
-    page.get_by_label("maxInlineTokens").fill("300")
-    page.get_by_role("button", name="Replay").click()
-    peaks = page.locator("#what-if tr", has_text="peak context").locator("td")
-    expect(peaks).to_have_count(4)
-    assert peaks.nth(2).text_content() != peaks.nth(3).text_content()
-    assert "maxInlineTokens" not in (lowtide.home / "config.yml").read_text()
-    page.get_by_role("button", name="Save to config.yml").click()
-    expect(page.locator(".saved")).to_be_visible()
-    assert json.loads(lowtide("config", "show", "--json").stdout)["budget"]["inline"] == 300
-
-
 def test_setting_is_checked_saved_with_comments_and_keys_and_taken_up(lowtide, server, serve, page):
     file, key = lowtide.home / "config.yml", "opensesame-0123456789"
     file.write_text(

@@ -45,8 +45,8 @@ async function showSaved(form) {
   form.classList.remove("changed");
 }
 
-export async function sendSettings(form, url) {
-  const fields = Object.fromEntries(changedIn(form).map((control) => [control.name, valueOf(control)]));
+export async function sendSettings(form, url, { all = false } = {}) {
+  const fields = Object.fromEntries((all ? controlsIn(form) : changedIn(form)).map((control) => [control.name, valueOf(control)]));
   forgetProblems(form);
   try {
     $("output", form).innerHTML = await call(url, { fields });

@@ -2,6 +2,7 @@
 // The URL holds the reader's place: `until` and `sort` for the table, `step` or `seq` for the dialog.
 
 import { follow } from "./follow.js";
+import { sendSettings } from "./settings.js";
 import { $, call, on } from "./shell.js";
 
 const { of, session, seq, asides, pageSize } = $("#stats").dataset;
@@ -143,18 +144,9 @@ on("submit", "#go-to", async (form, event) => {
 // A replay is of all the values on the page, whatever the file has come to say since.
 on("click", "#replay", async (button, event) => {
   event.preventDefault();
-  const controls = [...button.form.elements].filter((control) => control.name);
-  const value = (control) => (control.type === "checkbox" ? (control.checked ? "on" : "") : control.value);
-  const fields = Object.fromEntries(controls.map((control) => [control.name, value(control)]));
-  const output = $("output", button.form);
   button.disabled = true;
-  try {
-    output.innerHTML = await call(`stats/replay?${new URLSearchParams({ of })}`, { fields });
-  } catch (error) {
-    output.replaceChildren(Object.assign(document.createElement("p"), { className: "notice", textContent: error.message }));
-  } finally {
-    button.disabled = false;
-  }
+  await sendSettings(button.form, `stats/replay?${new URLSearchParams({ of })}`, { all: true });
+  button.disabled = false;
 });
 
 dialog.addEventListener("close", () => history.replaceState(null, "", address({ step: "", seq: "" })));
