@@ -48,7 +48,7 @@ with atheris.instrument_imports(include=["lowtide"], enable_loader_override=Fals
     from lowtide.insight.replay import Recording, Replay
     from lowtide.models import chat, faults, messages, responses  # noqa: F401
     from lowtide.models.stream import reply_in
-    from lowtide.store import log, snapshot
+    from lowtide.store import log, view_cache
 
 SCRATCH = Path(tempfile.mkdtemp(prefix="lowtide-fuzz-"))
 FILE, WORDS = SCRATCH / "input", Phrasebook()
@@ -95,7 +95,7 @@ def resume(data):
     journal = MemoryJournal(lambda: 2e9)
     for event in log.read(FILE):
         journal.view.apply(event)
-    snapshot.save(FILE, journal.view, 0)
+    view_cache.save(FILE, journal.view, 0)
     engine = Engine(journal, ContextSettings(), e.Route("m", 32_768, 4_096), None)
     engine.close_open_calls()
     engine.intake().prompt("Go on")

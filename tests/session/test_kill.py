@@ -14,7 +14,7 @@ from work import a_read
 
 from lowtide.context.view import View
 from lowtide.core.events import Reply, Result, Rewrite, User
-from lowtide.store import log, snapshot
+from lowtide.store import log, view_cache
 
 # Each moment, and how many seconds after its first sign the kill may come.
 MOMENTS = {"start-up": 0.15, "stream": 0.03, "tool": 0.03, "spill": 0.05, "compaction": 0.03}
@@ -68,7 +68,7 @@ class Killer:
         self.faults["step lost"] = len(self.acknowledged - {*_logged(events)})
         self.faults["invalid request"] = len(self.server.violations + self.server.overflows)
         whole = [event.seq for event in events] == list(range(1, len(events) + 1))
-        self.faults["resumed wrongly"] += not whole or snapshot.load(path) != View.of(events)
+        self.faults["resumed wrongly"] += not whole or view_cache.load(path) != View.of(events)
 
     def _step(self, _):
         moment, rng = self._moment, self._rng

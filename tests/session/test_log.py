@@ -14,7 +14,7 @@ from work import breaks, reads, work
 from lowtide.context.view import View
 from lowtide.core.errors import StorageError
 from lowtide.core.events import Result, User
-from lowtide.store import log, snapshot
+from lowtide.store import log, view_cache
 
 pytestmark = pytest.mark.anyio
 
@@ -36,7 +36,7 @@ async def test_log_cut_at_any_byte_of_its_last_records_resumes(lowtide, server):
         session.close()
         events = list(log.read(path))
         assert [event.seq for event in events] == list(range(1, whole[:end].count(b"\n") + 2))
-        assert snapshot.load(path) == View.of(events)
+        assert view_cache.load(path) == View.of(events)
 
 
 def test_damage_inside_the_log_is_reported_and_its_remedy_works(lowtide):
@@ -79,12 +79,12 @@ def test_log_of_format_one_opens_whole(lowtide, server):
 
 
 async def test_resume_reads_only_what_follows_the_last_checkpoint(lowtide, monkeypatch):
-    """F34: as after a kill -9, with no snapshot written on exit."""
+    """F34: as after a kill -9, with no view cache written on exit."""
     async with lowtide.agent() as agent:
         await work(agent, lowtide, 150)
         parsed, parse = [], log.parse
         monkeypatch.setattr(log, "parse", lambda *line: parsed.append(1) or parse(*line))
-        assert snapshot.load(lowtide.log) == agent.engine.view
+        assert view_cache.load(lowtide.log) == agent.engine.view
     assert len(parsed) < 50 < 300 < agent.engine.view.seq
     assert lowtide.log.stat().st_size < 1.5 * 150 * 4_000
 

@@ -38,12 +38,12 @@ class Turn:
             while outcome is None:
                 outcome = await self._step()
         except asyncio.CancelledError:
-            self._end(Outcome("", "interrupted"))
+            await self._finish(Outcome("", "interrupted"))
             raise
         except LowtideError as error:
             message = self._host.session.spills.redactor.text(str(error))
             outcome = Outcome(message, "failed", _cause_of(error))
-        self._end(outcome)
+        await self._finish(outcome)
         return outcome
 
     async def _open(self, opening: Prompt | Continue, queued: int | None) -> None:
@@ -151,6 +151,12 @@ class Turn:
             raise
         self._streamed.clear()
         return reply
+
+    async def _finish(self, outcome: Outcome) -> None:
+        try:
+            await self._host.fire("turn_end")
+        finally:  # an interrupt may come meanwhile
+            self._end(outcome)
 
     def _end(self, outcome: Outcome) -> None:
         session, engine = self._host.session, self._host.engine

@@ -60,6 +60,12 @@ def between(path: str, before: str, after: str) -> list[Hunk]:
     return hunks
 
 
+def lines_changed(before: str, after: str) -> tuple[int, int]:
+    """How many lines were added, and how many removed."""
+    changes = list(_changes(_lines(before), _lines(after)))
+    return sum(len(change.new) for change in changes), sum(len(change.old) for change in changes)
+
+
 def numbered(hunk: Hunk) -> Iterator[Line]:
     old, new = hunk.old_start, hunk.new_start
     for sign, text in hunk.lines:

@@ -1,8 +1,11 @@
 """How something that the user submitted has ended."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from lowtide.core.events import Cause, Status
+from lowtide.core.hunks import Hunk
 
 
 class Outcome(Struct, frozen=True):
@@ -14,5 +17,7 @@ class Outcome(Struct, frozen=True):
     # Set if no turn ran, so that `text` has come in no event: the command's name, or "!".
     command: str | None = None
     prefill: str | None = None  # text for the user's editor
+    # For an interface that draws changes itself. `text` ends with them, as `hunks.unified` does.
+    hunks: Sequence[Hunk] = ()
     # The message joined a turn that another submission began, and this is that turn's outcome.
     steered: bool = False

@@ -16,6 +16,7 @@ Hook = Literal[
     "before_tool",  # (ToolCall) -> Veto: before the user is asked, and before the tool runs
     "after_tool",  # (Call, Output): before the output is fitted; the listener may change it
     "after_turn",  # (Reply) -> Continue or Stop: the model has answered
+    "turn_end",  # (): the turn is over, however it ended; `TurnEnd` is logged next
     "before_compaction",  # (Fold)
     "after_compaction",  # (Checkpoint)
     "close",  # ()

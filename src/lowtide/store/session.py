@@ -10,7 +10,7 @@ from msgspec import structs
 from lowtide.context.journal import Content, E, Journal
 from lowtide.core.errors import StorageError
 from lowtide.core.events import Checkpoint, Image, Logged, Result, Rewind, Undo, User
-from lowtide.store import log, snapshot
+from lowtide.store import log, view_cache
 from lowtide.store.spills import Spills
 
 _encode = msgspec.json.Encoder().encode
@@ -23,7 +23,7 @@ class Session(Journal):
         self.id, self.path, self.spills = path.parent.name, path, spills
         self._writer = log.Writer(path) if writable else None
         try:
-            super().__init__(time.time, snapshot.load(path))
+            super().__init__(time.time, view_cache.load(path))
             if writable:
                 self._find_images()
         except BaseException:
@@ -34,7 +34,7 @@ class Session(Journal):
     def append(self, event: E) -> E:
         event = super().append(event)
         if isinstance(event, Checkpoint):
-            self._snapshot()
+            self._cache_view()
         elif isinstance(event, Rewind | Undo):
             self._find_images()
         return event
@@ -64,7 +64,7 @@ class Session(Journal):
 
     def close(self) -> None:
         if self._writer:
-            self._snapshot()
+            self._cache_view()
             self._writer.close()
             self._writer = None
 
@@ -85,6 +85,6 @@ class Session(Journal):
             if isinstance(item, Result | User) and item.images:
                 self.view.items[index] = structs.replace(item, images=[*map(found, item.images)])
 
-    def _snapshot(self) -> None:
+    def _cache_view(self) -> None:
         if self._writer:
-            snapshot.save(self.path, self.view, self._writer.size)
+            view_cache.save(self.path, self.view, self._writer.size)

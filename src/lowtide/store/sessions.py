@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -20,6 +21,9 @@ from lowtide.store import log
 from lowtide.store.files import bytes_under, make_private, recorded, replacing
 from lowtide.store.session import Session
 from lowtide.store.spills import Spills, folder_name, spill_root
+
+if TYPE_CHECKING:
+    from lowtide.store.shadow import Shadow
 
 _LOG = "log.jsonl"
 _ID = re.compile(r"[\w-]{1,80}")
@@ -148,6 +152,8 @@ class Sessions:
                     added.seq, added.time = seq, time.time()
                     file.write(msgspec.json.encode(added) + b"\n")
             self._spills(copy).inherit(self._spills(source))
+            if shadow := self._shadow(source):
+                shadow.share_with(self.folder / copy)
         return copy
 
     def delete(self, wanted: str) -> str:
@@ -156,6 +162,8 @@ class Sessions:
         with self._reporting():
             lock = log.Writer(self._log(session_id))
             try:
+                if shadow := self._shadow(session_id):
+                    shadow.delete()
                 for folder in self._folders(session_id):
                     _remove(folder)
             finally:
@@ -168,6 +176,13 @@ class Sessions:
     def _spills(self, session_id: str) -> Spills:
         folder = spill_root(self.home, self._spill, self.cwd) / folder_name(session_id)
         return Spills(folder, self.folder / session_id / "spill", self._spill, self._redactor)
+
+    def _shadow(self, session_id: str) -> "Shadow | None":
+        if not (self.folder / session_id / "snapshot-store").exists():
+            return None
+        from lowtide.store.shadow import Shadow
+
+        return Shadow(self.folder / session_id, self.cwd)
 
     def _own(self, wanted: str) -> str:
         """The id of a session that lowtide's agent can go on with."""

@@ -127,22 +127,19 @@ def _hunks(target: Target, revision: Revision) -> list[Hunk]:
 
 def _replace(path: str, data: bytes, old: os.stat_result | None) -> str:
     """Put `data` at `path` whole or not at all, and return its digest."""
-    draft = f".lowtide-{os.urandom(6).hex()}"
-    with files.folder_of(path, make=True) as folder:
+    with (
+        files.folder_of(path, make=True) as folder,
+        files.drafted(Path(path).name, folder) as draft,
+    ):
         flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
-        descriptor = os.open(draft, flags, 0o600 if old else 0o666, dir_fd=folder)
-        try:
-            with os.fdopen(descriptor, "r+b") as file:
-                file.write(data)
-                file.flush()
-                if old:
-                    _inherit(descriptor, path, old)
-                digest = files.digest(file)
-            os.replace(draft, Path(path).name, src_dir_fd=folder, dst_dir_fd=folder)
-        except BaseException:
-            os.unlink(draft, dir_fd=folder)
-            raise
-    return digest
+        with os.fdopen(
+            os.open(draft, flags, 0o600 if old else 0o666, dir_fd=folder), "r+b"
+        ) as file:
+            file.write(data)
+            file.flush()
+            if old:
+                _inherit(file.fileno(), path, old)
+            return files.digest(file)
 
 
 def _inherit(descriptor: int, path: str, old: os.stat_result) -> None:

@@ -76,6 +76,19 @@ def folder_of(path: str, *, make: bool = False) -> Iterator[int]:
         os.close(folder)
 
 
+@contextmanager
+def drafted(name: str, folder: int) -> Iterator[str]:
+    """A name to write under, which then takes the place of `name` whole or not at all."""
+    draft = f".lowtide-{os.urandom(6).hex()}"
+    try:
+        yield draft
+        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+    except BaseException:
+        with suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=folder)
+        raise
+
+
 def open_real(path: str) -> BinaryIO:
     with folder_of(path) as folder:
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK

@@ -10,11 +10,11 @@ from lowtide.context.view import View
 from lowtide.store import log
 from lowtide.store.files import replacing
 
-_CHECKED = 4096  # bytes before the snapshot's offset that must still be the same
+_CHECKED = 4096  # bytes before the cache's offset that must still be the same
 
 
-class _Snapshot(msgspec.Struct):
-    fields: tuple[str, ...]  # a snapshot from a lowtide whose view differed is of no use
+class _Cached(msgspec.Struct):
+    fields: tuple[str, ...]  # a cache from a lowtide whose view differed is of no use
     offset: int
     checksum: int
     view: View
@@ -24,7 +24,7 @@ def load(path: Path) -> View:
     """The view at the end of the log at `path`."""
     view, offset = View(), 0
     with suppress(OSError, ValueError):
-        held = msgspec.msgpack.decode(_beside(path).read_bytes(), type=_Snapshot)
+        held = msgspec.msgpack.decode(_beside(path).read_bytes(), type=_Cached)
         if held.fields == View.__struct_fields__ and held.checksum == _checksum(path, held.offset):
             view, offset = held.view, held.offset
     for event in log.read(path, offset):
@@ -34,7 +34,7 @@ def load(path: Path) -> View:
 
 def save(path: Path, view: View, offset: int) -> None:
     with suppress(OSError, OverflowError), replacing(_beside(path)) as file:
-        held = _Snapshot(View.__struct_fields__, offset, _checksum(path, offset), view)
+        held = _Cached(View.__struct_fields__, offset, _checksum(path, offset), view)
         file.write(msgspec.msgpack.encode(held))
 
 
