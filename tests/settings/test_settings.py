@@ -127,7 +127,7 @@ def row(config, name="compaction-basic"):
         (row("{retainRatio: 0.2, retainTokens: 9}"), "exclude each other. Remove"),
         (row("{thresholdRatio: 0.05, retainTokens: 500000}"), r"500,000 must be below.* = 52,428"),
         (row("{headroomTokens: 2000000}"), "Lower retainRatio or headroomTokens"),
-        (row("{thresholdRatio: 80}"), "thresholdRatio: Expected `float` <= 1"),
+        (row("{thresholdRatio: 80}"), "thresholdRatio: write a number above 0 and at most 1"),
         (row("{headroom_tokens: 1}"), "Did you mean `headroomTokens`"),
         (row("{modelPolicies: [{model: a, maxToken: 1}]}"), "Did you mean `maxTokens`"),
         (row("{summarizationModel: nobody}"), "No model has the id `nobody`"),

@@ -73,7 +73,7 @@ def test_viewing_needs_no_key_and_bad_requests_are_explained(lowtide, serve, tmp
         "no event 999": web.get("stats/step", params={"of": session, "seq": 999}),
         "no known format": web.get("stats", params={"of": __file__}),
         "no setting": web.post("plugins/save", json={"fields": {"spill-policy/x": "1"}}),
-        "Expected `int": web.post(
+        "write a whole number": web.post(
             "plugins/save",
             json={"fields": {"skills/": "on", "spill-policy/maxInlineTokens": "lots"}},
         ),

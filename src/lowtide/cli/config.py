@@ -1,12 +1,14 @@
 """`lowtide config`: see and check the settings."""
 
 import sys
+from pathlib import Path
 
 import click
 
 from lowtide.cli.options import json_option, profile_option, settings_options
 from lowtide.cli.output import show, show_json
 from lowtide.config import describe
+from lowtide.config.price_list import with_list_prices
 from lowtide.config.settings import Settings
 
 
@@ -34,18 +36,21 @@ def show_settings(
 @command.command()
 @settings_options
 def check(profile: str | None, patches: list[str], model: str | None) -> None:
-    """Refuse settings that are wrong, with the file, the key and the remedy."""
+    """Refuse settings that a start would trip over, with the file, the key and the remedy."""
+    import asyncio
+
+    from lowtide.agent.checking import check_settings
+
     settings = Settings(profile, patches)
-    chosen = settings.find(model)
-    budget = settings.budget(chosen.model)
-    for listed in settings.listed.values():
-        settings.budget(listed.model)
-    for warning in filter(None, (*settings.warnings, chosen.problem)):
+    warnings = asyncio.run(check_settings(settings, Path.cwd(), model))
+    chosen = with_list_prices(settings.find(model).model, settings.home)
+    budget = settings.budget(chosen)
+    for warning in warnings:
         click.echo(f"note: {warning}", err=True)
     figures = "its server will be asked for the window"
     if budget:
         figures = f"trigger {budget.trigger:,}, retain {budget.retain:,}"
-    show(f"The settings are valid. Model {chosen.model.id}: {figures}.")
+    show(f"The settings are valid. Model {chosen.id}: {figures}.")
 
 
 @command.command()

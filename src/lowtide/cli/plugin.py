@@ -13,6 +13,7 @@ import click
 from lowtide.cli.options import json_option, profile_option
 from lowtide.cli.output import show, show_json
 from lowtide.config import discovery, document
+from lowtide.config.errors import Place, convert, suggest
 from lowtide.config.rows import builtin_id, row_type
 from lowtide.config.settings import default_home, settings_file
 from lowtide.core.errors import StorageError, UsageError
@@ -68,7 +69,7 @@ def remove(name: str, profile: str | None) -> None:
     home, path = default_home(), _file(profile)
     rows, records = _rows(path), _installed(home)
     if name not in rows and name not in records:
-        advice = document.suggest(name, [*rows, *records]) if rows or records else "It has none."
+        advice = suggest(name, [*rows, *records]) if rows or records else "It has none."
         raise UsageError(f"There is no plugin `{name}` in {path}. {advice}")
     files = [settings_file(home), *sorted(home.glob("profiles/*.yml"))]
     users = [str(file) for file in files if file != path and _may_name(file, name)]
@@ -144,7 +145,7 @@ def _lacking(name: str, home: Path) -> str | None:
     """Why a row with no `config` would be refused, and would stop every command."""
     try:
         if kind := row_type(name, home):
-            document.convert({}, kind.settings, "config")
+            convert({}, kind.settings, Place("config"))
     except UsageError as error:
         return str(error)
     except Exception as error:  # a plugin may raise anything

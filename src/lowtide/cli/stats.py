@@ -13,7 +13,6 @@ import msgspec
 
 from lowtide.cli.options import json_option, own_sessions, settings_options
 from lowtide.cli.output import show
-from lowtide.config.extras import has_extra, missing_extra
 from lowtide.config.settings import Settings
 from lowtide.core.errors import UsageError
 from lowtide.core.events import Route
@@ -101,8 +100,6 @@ def _session(
 ) -> str | bytes:
     with progress(log) as advance:
         report = sources.measure(log, advance)
-    if report.totals.cost is None and report.harness != "lowtide" and not has_extra("prices"):
-        click.echo(f"note: {missing_extra('prices', 'Pricing older models')}", err=True)
     if form == "json":
         return msgspec.json.encode(report)
     if form == "csv":

@@ -1,20 +1,22 @@
-"""One settings file: reading it, and saying exactly what is wrong with it."""
+"""One settings file: reading it within limits, and reading its variables."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
+from lowtide.config.errors import Place, convert
+from lowtide.config.errors import suggest as suggest
 from lowtide.core.errors import UsageError
 from lowtide.core.section import Section
 from lowtide.core.text import clean
 
-T = TypeVar("T")
-
 MAX_BYTES = 1 << 20
-MAX_VALUES = 100_000  # after aliases are followed
+# These three hold after aliases and merge keys are followed.
+MAX_VALUES = 100_000
+MAX_CHARACTERS = 2_000_000
 MAX_DEPTH = 32
 # What code that reads untyped data raises when the data has another shape.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
@@ -52,7 +54,7 @@ def parse(data: Any, where: str) -> Document:
         raise UsageError(
             f"{where}: write a list of rows, or a mapping with `models` and `plugins`."
         )
-    return convert(data or {}, Document, where)
+    return convert(data or {}, Document, Place(where))
 
 
 def load_yaml(path: Path, mode: str) -> Any:
@@ -60,10 +62,15 @@ def load_yaml(path: Path, mode: str) -> Any:
     from ruamel.yaml.constructor import SafeConstructor
     from ruamel.yaml.error import YAMLError
 
-    class Undated(SafeConstructor):
-        """No setting is a date, and `anthropic-version: 2023-06-01` is text."""
+    class Measured(SafeConstructor):
+        def construct_document(self, node: Any) -> Any:
+            # Merge keys multiply the work of building the values, so count before that.
+            for _ in _leaves(node, _inside_node, str(path)):
+                pass
+            return super().construct_document(node)
 
-    Undated.add_constructor("tag:yaml.org,2002:timestamp", Undated.construct_yaml_str)
+    # No setting is a date, and `anthropic-version: 2023-06-01` is text.
+    Measured.add_constructor("tag:yaml.org,2002:timestamp", Measured.construct_yaml_str)
     data = b""
     try:
         with path.open("rb") as file:
@@ -73,7 +80,7 @@ def load_yaml(path: Path, mode: str) -> Any:
         yaml = YAML(typ=mode, pure=True)
         yaml.preserve_quotes = True
         if mode == "safe":
-            yaml.Constructor = Undated
+            yaml.Constructor = Measured
         return yaml.load(data)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
@@ -89,34 +96,6 @@ def load_yaml(path: Path, mode: str) -> Any:
         if odd := re.search("[\xa0\u3000：]", b"".join(near).decode(errors="replace")):
             problem += f", and U+{ord(odd[0]):04X} here or just above is no plain space or colon"
         raise UsageError(f"{place}: {problem}. Mend the YAML, and save it as UTF-8.") from None
-
-
-def convert(data: Any, kind: type[T], where: str) -> T:
-    try:
-        return msgspec.convert(data, kind, strict=False)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        problem, _, at = str(error).partition(" - at `")
-        key = at.rstrip("`").removeprefix("$").removeprefix(".")
-        if unknown := re.match(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-            name, *value = re.split("[:：=]", unknown[1])  # what follows may be a key
-            advice = f"Write `{name}: VALUE`." if value else suggest(name, _keys(kind, key))
-            problem = f"unknown key `{name}{'…' * bool(value)}`. {advice}"
-        elif missing := re.match(r"Object missing required field `(.*)`", problem):
-            problem = f"`{missing[1]}` is missing. Add it."
-        elif problem.startswith(("Expected", "Invalid")):
-            problem += ". Change the value; `lowtide config schema` describes each key."
-        raise UsageError(
-            f"{where}: {key + ': ' if key else ''}{problem.rstrip('.')}.".replace("?.", "?")
-        ) from None
-
-
-def suggest(wrong: str, right: Iterable[str]) -> str:
-    from difflib import get_close_matches
-
-    by_lower = {name.lower(): name for name in right}
-    if close := get_close_matches(wrong.lower(), by_lower, n=1):
-        return f"Did you mean `{by_lower[close[0]]}`?"
-    return f"Use one of: {', '.join(by_lower.values())}." if by_lower else "Remove it."
 
 
 def expand(value: Any, environment: Mapping[str, str], missing: list[str]) -> Any:
@@ -138,42 +117,43 @@ def variables_in(value: object) -> list[str]:
     return _VARIABLE.findall(str(value))
 
 
-def _keys(kind: Any, path: str) -> list[str]:
-    """The keys allowed at `path` within `kind`."""
-    from msgspec import inspect
-
-    def structs(info: Any) -> Iterator[inspect.StructType]:
-        if isinstance(info, inspect.StructType):
-            yield info
-        for name in ("type", "item_type", "value_type"):
-            if hasattr(info, name):
-                yield from structs(getattr(info, name))
-        for member in getattr(info, "types", ()):
-            yield from structs(member)
-
-    found = list(structs(inspect.type_info(kind)))
-    for name in re.findall(r"[A-Za-z]\w*", path):
-        fields = [f for struct in found for f in struct.fields if f.encode_name == name]
-        found = [struct for field in fields for struct in structs(field.type)]
-    return [field.encode_name for struct in found for field in struct.fields]
-
-
 def _measure(data: Any, where: str) -> None:
-    pending, seen = [(data, 0, "the file")], 0
-    while pending:
-        value, depth, name = pending.pop()
-        seen += 1
-        if seen > MAX_VALUES or depth > MAX_DEPTH:
-            raise UsageError(
-                f"{where} has over {MAX_VALUES:,} values or {MAX_DEPTH} levels. "
-                "Look for an alias that repeats itself."
-            )
-        if isinstance(value, dict):
-            pending += [(part, depth + 1, key) for key in value for part in (key, value[key])]
-        elif isinstance(value, list | tuple):
-            pending += [(item, depth + 1, name) for item in value]
-        elif flaw := _flaw(value):
+    for name, value in _leaves(data, _inside_data, where):
+        if flaw := _flaw(value):
             raise UsageError(f"{where}: {clean(str(name))} holds {flaw}. Change the value.")
+
+
+def _inside_data(value: Any) -> list[tuple[Any, Any]] | None:
+    if isinstance(value, dict):
+        return [(key, part) for key in value for part in (key, value[key])]
+    return [(None, item) for item in value] if isinstance(value, list | tuple) else None
+
+
+def _inside_node(node: Any) -> list[tuple[Any, Any]] | None:
+    if node.id == "mapping":
+        return [(None, part) for pair in node.value for part in pair]
+    return [(None, item) for item in node.value] if node.id == "sequence" else None
+
+
+def _leaves(
+    root: Any, inside: Callable[[Any], list[tuple[Any, Any]] | None], where: str
+) -> Iterator[tuple[Any, Any]]:
+    """Each plain value and the key that holds it, as often as aliases repeat it, within limits."""
+    pending, values, characters = [("the file", root, 0)], 1, 0
+    while pending:
+        name, value, depth = pending.pop()
+        if (parts := inside(value)) is None:
+            text = getattr(value, "value", value)
+            characters += len(text) if isinstance(text, str) else 0
+            yield name, value
+        else:
+            values += len(parts)
+            pending += [(key or name, part, depth + 1) for key, part in parts]
+        if values > MAX_VALUES or depth > MAX_DEPTH or characters > MAX_CHARACTERS:
+            raise UsageError(
+                f"{where} has over {MAX_VALUES:,} values, {MAX_CHARACTERS:,} characters or "
+                f"{MAX_DEPTH} levels. Look for an alias that repeats itself."
+            )
 
 
 def _flaw(value: object) -> str | None:

@@ -1,8 +1,7 @@
-"""Changing rows of a settings file, with the rest of the file and its comments kept."""
+"""Changing rows and models in a settings file, with the rest of the file and its comments kept."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Mapping
+from contextlib import suppress
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,12 @@ from typing import Any
 from msgspec import Struct, to_builtins
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
+from ruamel.yaml.error import YAMLError
 
 from lowtide.config import document
+from lowtide.config.comments import with_comments_of
 from lowtide.config.rows import Row, builtin_id
-from lowtide.config.settings import Patch, Settings, settings_file
-
-_COMMENT = re.compile(
-    r"( *)(?:(?:\w+:)? *(?:\[\]|\{\})? +)?(#.*)"
-)  # alone, or after an empty value
+from lowtide.core.encoding import decode
 
 
 class Change(Struct):
@@ -34,24 +31,6 @@ class Change(Struct):
         return self.config in (None, row.written) and self.disabled in (None, not row.enabled)
 
 
-class Trial(Settings):
-    """The settings as they would be with `data` in the profile's file, or else in the home's."""
-
-    def __init__(self, now: Settings, patches: Sequence[Patch], data: Any) -> None:
-        self._data = data
-        super().__init__(
-            now.profile, patches, home=now.home, environment=now.environment, extended=now.extended
-        )
-
-    def check_budgets(self, model_id: str | None = None) -> None:
-        for listed in (self.find(model_id), *self.listed.values()):
-            self.budget(listed.model)
-
-    def _layers(self, patches: Sequence[Patch]) -> list[Patch]:
-        base = settings_file(self.home)
-        return [*[base] * (self.profile is not None and base.exists()), self._data, *patches]
-
-
 def with_row(
     path: Path, row_id: str, config: dict[str, Any] | None = None, disabled: bool | None = None
 ) -> tuple[Any, str]:
@@ -60,7 +39,7 @@ def with_row(
 
 
 def with_rows(path: Path, changes: Mapping[str, Change]) -> tuple[Any, str]:
-    data, rows = _load(path)
+    rows = _rows_in(data := _load(path))
     for row_id, change in changes.items():
         row = next((row for row in rows if _is(row, row_id)), None)
         if row is None:
@@ -73,24 +52,61 @@ def with_rows(path: Path, changes: Mapping[str, Change]) -> tuple[Any, str]:
 
 
 def without_row(path: Path, row_id: str) -> tuple[Any, str]:
-    data, rows = _load(path)
+    rows = _rows_in(data := _load(path))
     for index in reversed([i for i, row in enumerate(rows) if _is(row, row_id)]):
         del rows[index]
     return _written(path, data)
 
 
-def _load(path: Path) -> tuple[Any, list[Any]]:
-    data = None
-    if path.exists():
-        document.read(path)
-        data = document.load_yaml(path, "rt")
-    if data is None:
-        data = {}
-    if isinstance(data, dict):
-        data["plugins"] = data.get("plugins") or CommentedSeq()
-        return data, data["plugins"]
-    data = data or CommentedSeq()
-    return data, data
+def with_model(
+    path: Path,
+    model_id: str,
+    *,
+    provider: str | None = None,
+    config: dict[str, Any] | None = None,
+    default: bool = False,
+) -> tuple[Any, str]:
+    """Likewise with this model added or replaced. The `default` one goes first."""
+    data = _load(path)
+    if isinstance(data, list):
+        data = {"plugins": data}
+    models = _list_in(data, "models")
+    place = next((n for n, model in enumerate(models) if model["id"] == model_id), None)
+    given = {"id": model_id, "provider": provider, "config": config}
+    entry = {key: value for key, value in given.items() if value}
+    if place is None:
+        models.insert(0 if default else len(models), entry)
+    else:
+        models[place] = _updated(models[place], entry)
+        if default and place:
+            models.insert(0, models.pop(place))
+    return _written(path, data)
+
+
+def without_model(path: Path, model_id: str) -> tuple[Any, str]:
+    data = _load(path)
+    models = data.get("models") or [] if isinstance(data, dict) else []
+    for index in reversed([n for n, model in enumerate(models) if model["id"] == model_id]):
+        del models[index]
+    return _written(path, data)
+
+
+def _load(path: Path) -> Any:
+    if not path.exists():
+        return {}
+    document.read(path)
+    data = document.load_yaml(path, "rt")
+    return CommentedSeq() if data == [] else data or {}
+
+
+def _rows_in(data: Any) -> list[Any]:
+    return data if isinstance(data, list) else _list_in(data, "plugins")
+
+
+def _list_in(data: dict[str, Any], key: str) -> list[Any]:
+    found: list[Any] = data.get(key) or CommentedSeq()
+    data[key] = found
+    return found
 
 
 def _is(row: Any, row_id: str) -> bool:
@@ -105,6 +121,8 @@ def _updated(old: Any, new: Any) -> Any:
         return old
     # An anchored mapping is another row's too, and a merged key cannot be deleted.
     shared = getattr(old, "merge", None) or getattr(getattr(old, "anchor", None), "value", None)
+    if isinstance(old, CommentedSeq) and isinstance(new, list):
+        return _in_the_style_of(old, new)
     if shared or not (old and isinstance(old, dict) and isinstance(new, dict)):
         return new
     for key in [key for key in old if key not in new]:
@@ -112,6 +130,15 @@ def _updated(old: Any, new: Any) -> Any:
     for key, value in new.items():
         old[key] = _updated(old.get(key), value)
     return old if old else {}
+
+
+def _in_the_style_of(old: CommentedSeq, new: list[Any]) -> CommentedSeq:
+    """A list on one line stays on one, and an item that stays keeps its quotes."""
+    texts = [item for item in old if isinstance(item, str)]
+    styled = CommentedSeq(next((text for text in texts if text == item), item) for item in new)
+    if old.fa.flow_style():
+        styled.fa.set_flow_style()
+    return styled
 
 
 def _written(path: Path, data: Any) -> tuple[Any, str]:
@@ -124,29 +151,9 @@ def _written(path: Path, data: Any) -> tuple[Any, str]:
     text = out.getvalue().replace("\r\n", "\n")
     data = reader.load(text)
     if path.exists():
-        old = path.read_bytes().decode("utf-8-sig", errors="replace")
-        mended = "".join(_with_comments(old, text, set(_lines_in(reader.load(path)))))
-        text = mended if reader.load(mended) == data else text
+        old = decode(path.read_bytes())
+        mended = with_comments_of(old, text)
+        with suppress(YAMLError):
+            text = mended if reader.load(mended) == data else text
         text = text.replace("\n", "\r\n") if "\r\n" in old else text
     return to_builtins(data), text  # a date becomes the text that a setting takes it for
-
-
-def _with_comments(old: str, new: str, values: set[str]) -> Iterator[str]:
-    """ruamel hangs a comment line on the key above it, and drops it when that key goes."""
-    before, after = old.splitlines(), new.splitlines()
-    stripped = [[line.strip() for line in lines] for lines in (before, after)]
-    for _, a, a_end, b, b_end in SequenceMatcher(None, stripped[0], stripped[1]).get_opcodes():
-        for line in before[a:a_end]:
-            found = line.strip() not in values and _COMMENT.fullmatch(line)
-            if found and found[2].rstrip() not in new:
-                yield f"{found[1]}{found[2]}\n"
-        yield from (f"{line}\n" for line in after[b:b_end])
-
-
-def _lines_in(value: Any) -> Iterator[str]:
-    """The lines of every string, where a `#` starts no comment."""
-    if isinstance(value, str):
-        yield from map(str.strip, value.splitlines())
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _lines_in(item)

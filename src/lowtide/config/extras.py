@@ -12,17 +12,12 @@ _MODULES = {
     "pydantic-ai": "pydantic_ai",
     "langchain": "langchain",
     "postgres": "asyncpg",
-    "prices": "genai_prices",
 }
-
-
-def has_extra(extra: str) -> bool:
-    return find_spec(_MODULES[extra]) is not None
 
 
 def require_extra(extra: str, purpose: str) -> None:
     """Imports nothing if the extra is there."""
-    if not has_extra(extra):
+    if find_spec(_MODULES[extra]) is None:
         raise UsageError(missing_extra(extra, purpose))
 
 

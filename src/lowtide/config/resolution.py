@@ -8,23 +8,23 @@ from msgspec import Struct, structs
 
 from lowtide.config import document
 from lowtide.config.catalog import HOUR, KNOWN, hour_long, known
+from lowtide.config.errors import Place, SettingsError, convert
 from lowtide.config.model import Model, ModelConfig, Source
 from lowtide.config.presets import APIS, PRESETS, USUAL_HOSTS, Preset, preset_at, presets_for
-from lowtide.core.errors import UsageError
 
 
 class Listed(Struct):
     """A model, and what stands in the way of calling it."""
 
     model: Model
-    where: str
+    where: Place
     written: dict[str, Any]  # its `config` as the file has it, variables unread
     problem: str | None = None
 
 
-def resolve(entry: document.ModelEntry, where: str, environment: Mapping[str, str]) -> Listed:
+def resolve(entry: document.ModelEntry, where: Place, environment: Mapping[str, str]) -> Listed:
     written, unset = entry.config or {}, list[str]()
-    stated = document.convert(document.expand(written, environment, unset), ModelConfig, where)
+    stated = convert(document.expand(written, environment, unset), ModelConfig, where)
     model = _addressed(entry, stated, environment)
     preset, problem = preset_at(model.base_url), None
     if model.base_url:
@@ -73,14 +73,14 @@ def filled(model: Model, facts: ModelConfig, source: Source) -> Model:
 
 def unlisted(name: str, environment: Mapping[str, str]) -> Listed | None:
     """A model that no file lists, if its name tells where it is."""
-    listed = resolve(document.ModelEntry(name), f"model {name}", environment)
+    listed = resolve(document.ModelEntry(name), Place("", model=name), environment)
     return listed if listed.model.base_url else None
 
 
 def by_key(environment: Mapping[str, str], settings_file: str) -> Listed:
     """The default for a user who lists no model: that of the first host whose key is set."""
     name = next(iter(keyed(environment)), "deepseek-flash")
-    listed = resolve(document.ModelEntry(name), f"model {name}", environment)
+    listed = resolve(document.ModelEntry(name), Place("", model=name), environment)
     if listed.problem:
         listed.problem = (
             "No API key. Run `lowtide setup`, set a key such as DEEPSEEK_API_KEY, "
@@ -146,11 +146,12 @@ def _with_what_we_know(model: Model) -> Model:
     return filled(model, family, "catalog")
 
 
-def _check_url(url: str, where: str) -> None:
+def _check_url(url: str, where: Place) -> None:
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return
     except ValueError:
         pass
-    raise UsageError(f"{where}: baseURL is not a URL. Write it like https://host/v1.")
+    problem = "this is not a URL. Write it like https://host/v1."
+    raise SettingsError(where.at("baseURL"), problem, "not-a-url")

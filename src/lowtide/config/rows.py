@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from lowtide.config.builtin import BUILTINS
 from lowtide.config.discovery import find_plugin
+from lowtide.config.errors import Place
 from lowtide.core.section import Section
 
 
@@ -33,6 +34,10 @@ class Row(Struct):
     enabled: bool = True
     source: Path | None = None  # the last file that mentioned it
     written: dict[str, Any] = {}  # its `config` as that file has it, variables unread
+
+    @property
+    def place(self) -> Place:
+        return Place(str(self.source or "settings"), row=self.id)
 
 
 def builtin_id(name: str) -> str | None:

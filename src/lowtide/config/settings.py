@@ -8,15 +8,18 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from lowtide.config import document, resolution
+from lowtide.config import document, names, resolution
 from lowtide.config.builtin import BUILTINS, READ_ONLY_TOOLS
 from lowtide.config.catalog import KNOWN
 from lowtide.config.discovery import is_plugin
 from lowtide.config.document import Document, RowEntry
+from lowtide.config.errors import Place, SettingsError, convert, suggest
 from lowtide.config.model import Model, default_output
-from lowtide.config.presets import APIS, KEY_VARIABLES
+from lowtide.config.paths import check_homes, check_writable
+from lowtide.config.presets import APIS, KEY_VARIABLES, PRESETS
 from lowtide.config.rows import UNLOADED, NoSettings, Row, builtin_id, row_type
 from lowtide.config.secrets import is_secret, secrets_in
+from lowtide.config.sections import SpillLocal
 from lowtide.context.budget import Budget, budget_for
 from lowtide.context.settings import (
     Compaction,
@@ -59,10 +62,14 @@ class Settings:
         home: Path | None = None,
         environment: Mapping[str, str] = os.environ,
         extended: bool = False,
+        unsaved: Mapping[Path, Any] = {},
     ) -> None:
-        """`extended` says that code will add tools or providers that no row names."""
+        """`extended` says that code will add tools or providers that no row names.
+
+        `unsaved` maps a file to content that stands in for it.
+        """
         self.home, self.profile, self.environment = home or default_home(), profile, environment
-        self.extended = extended
+        self.patches, self.extended = patches, extended
         self.files: list[Path] = []
         self.rows: dict[str, Row] = {}
         self.listed: dict[str, resolution.Listed] = {}  # the default comes first
@@ -72,14 +79,28 @@ class Settings:
         for name, builtin in BUILTINS.items():
             if builtin.enabled and (kind := row_type(name, self.home)):
                 self.rows[name] = Row(name, kind, kind.settings())
-        for layer in self._layers(patches):
+        for layer in self._layers(unsaved):
             if isinstance(layer, str | Path):
                 self.files.append(path := Path(layer).expanduser().absolute())
-                self._apply(document.read(path), str(layer), path)
+                if path in unsaved:
+                    self._apply(document.parse(unsaved[path], str(layer)), str(layer), path)
+                else:
+                    self._apply(document.read(path), str(layer), path)
             else:
                 self._apply(document.parse(layer, "settings"), "settings", None)
         self._load_plugins()
         self._check()
+
+    def with_unsaved(self, path: Path, content: Any) -> "Settings":
+        """The settings as they would be with `content` in that file."""
+        return Settings(
+            self.profile,
+            self.patches,
+            home=self.home,
+            environment=self.environment,
+            extended=self.extended,
+            unsaved={path.absolute(): content},
+        )
 
     def section(self, kind: type[S]) -> S | None:
         """The settings of the row that has this class, or None if that row is off."""
@@ -95,8 +116,13 @@ class Settings:
             return self.listed[model_id]
         if unlisted := resolution.unlisted(model_id, self.environment):
             return unlisted
-        advice = document.suggest(model_id, [*self.listed, *KNOWN])
-        raise UsageError(f"No model has the id `{model_id}`. {advice}")
+        advice = suggest(model_id, [*self.listed, *KNOWN])
+        raise UsageError(
+            f"No model has the id `{model_id}`. {advice} HOST/MODEL names any model at "
+            f"{', '.join(PRESETS)}.",
+            code="no-model",
+            name=model_id,
+        )
 
     def model(self, model_id: str | None = None) -> Model:
         """A model that is to be called."""
@@ -131,31 +157,37 @@ class Settings:
         try:
             return budget_for(window, output, self.context(model))
         except UsageError as error:
-            row = "compaction-micro" if "reservedTokens" in str(error) else "compaction-basic"
-            where = self.find(model.id).where
-            if not str(error).startswith("maxOutputTokens"):
-                where = f"{self.where(row)}, with model {model.id}"
-            raise UsageError(f"{where}: {error}") from None
+            problem = str(error)
+            if error.code == "output-fills-window":
+                place = self.find(model.id).where.at("maxOutputTokens")
+            elif error.code == "reserved-fills-window":
+                place = self.where("compaction-micro").at("reservedTokens")
+            else:
+                place = self.where("compaction-basic").at(str(error.values.get("key", "")))
+                problem = f"with model {model.id}, {problem}"
+            raise SettingsError(place, problem, error.code, **error.values) from None
 
-    def where(self, row_id: str) -> str:
-        return f"{self.rows[row_id].source or 'settings'}: {row_id}"
+    def where(self, row_id: str) -> Place:
+        return self.rows[row_id].place
 
-    def _layers(self, patches: Sequence[Patch]) -> list[Patch]:
-        layers: list[Patch] = [base] if (base := settings_file(self.home)).exists() else []
+    def _layers(self, unsaved: Mapping[Path, Any]) -> list[Patch]:
+        def exists(path: Path) -> bool:
+            return path.absolute() in unsaved or path.exists()
+
+        layers: list[Patch] = [base] if exists(base := settings_file(self.home)) else []
         if self.profile is not None:
             layers.append(path := settings_file(self.home, self.profile))
-            if not path.exists():
+            if not exists(path):
                 raise UsageError(f"There is no profile `{self.profile}`. Create {path}.")
-        return [*layers, *patches]
+        return [*layers, *self.patches]
 
     def _apply(self, layer: Document, where: str, source: Path | None) -> None:
         listed: dict[str, resolution.Listed] = {}
         for model in layer.models or ():
             if model.id in listed:
                 raise UsageError(f"{where}: the model `{model.id}` is listed twice. Rename one.")
-            listed[model.id] = resolution.resolve(
-                model, f"{where}: model {model.id}", self.environment
-            )
+            place = Place(where, model=model.id)
+            listed[model.id] = resolution.resolve(model, place, self.environment)
             self._note_secrets(model.config, msgspec.to_builtins(listed[model.id].model.config))
         self.listed = listed | {key: old for key, old in self.listed.items() if key not in listed}
         entries = list(layer.plugins or ())
@@ -192,7 +224,7 @@ class Settings:
     def _new_row(self, name: str, where: str) -> Row:
         kind = row_type(name, self.home) if name in BUILTINS else None
         if kind is None and not is_plugin(name, self.home):
-            advice = document.suggest(name.rpartition("/")[2].removeprefix("dsh-"), BUILTINS)
+            advice = suggest(name.rpartition("/")[2].removeprefix("dsh-"), BUILTINS)
             raise UsageError(
                 f"{where}: unknown row `{name}`. {advice} A plugin needs `lowtide plugin add`."
             )
@@ -203,11 +235,13 @@ class Settings:
         values = document.expand(row.written, self.environment, unset)
         self._note_secrets(row.written, values)
         if row.type is not UNLOADED:
-            where = f"{where}: {row.id}"
+            place = Place(where, row=row.id)
             self.warnings += [
-                f"{where}: {name} is not set, so its key is left out." for name in unset
+                f"{place}: {name} is not set, so its key is left out." for name in unset
             ]
-            row.settings = document.convert(values, row.type.settings, where)
+            row.settings = convert(values, row.type.settings, place)
+            if row.id in BUILTINS:
+                check_homes(values, place)
 
     def _load_plugins(self) -> None:
         for row in [row for row in self.rows.values() if row.enabled and row.type is UNLOADED]:
@@ -228,25 +262,28 @@ class Settings:
 
     def _check(self) -> None:
         """What only shows once the layers are together."""
-        # A plugin may bring tools and providers, which the agent checks once it is set up.
+        # A plugin may bring names of its own, which the agent checks once it is set up.
         if not (self.extended or any(key not in BUILTINS or key == "mcp" for key in self.rows)):
-            self.check_names(READ_ONLY_TOOLS, APIS)
-        if (compaction := self.section(Compaction)) and compaction.summarization_model:
+            self.check_names(READ_ONLY_TOOLS, APIS, summarizers=())
+        for place, model_id in names.models_named(self.rows.values()):
             try:
-                self.find(compaction.summarization_model)
+                if model_id:
+                    self.find(model_id)
             except UsageError as error:
-                where = self.where("compaction-basic")
-                raise UsageError(f"{where}: summarizationModel: {error}") from None
+                raise SettingsError(place, str(error), error.code, **error.values) from None
+        if (spill := self.section(SpillLocal)) and spill.root and spill.root[0] in "/~":
+            try:
+                check_writable(Path(spill.root).expanduser(), self.where("spill-local").at("root"))
+            except SettingsError as error:  # a session can do without, as on a full disk
+                self.warnings.append(f"{error} Until then, large results are not stored.")
 
-    def check_names(self, read_only_tools: Sequence[str], providers: Sequence[str]) -> None:
-        for name in (self.section(Micro) or Micro()).clearable_tools:
-            if name not in (*READ_ONLY_TOOLS, *read_only_tools):
-                raise UsageError(
-                    f"{self.where('compaction-micro')}: clearableTools: `{name}` is not a "
-                    "read-only tool, so repeating a call would not bring its result back. "
-                    f"Remove it; these may be cleared: {', '.join(read_only_tools)}."
-                )
+    def check_names(
+        self,
+        read_only_tools: Sequence[str],
+        providers: Sequence[str],
+        summarizers: Sequence[str] | None = None,
+    ) -> None:
+        """What may be named. `summarizers` is None if the caller checks that name itself."""
+        names.check_rows(self.rows.values(), read_only_tools, summarizers)
         for listed in self.listed.values():
-            if (provider := listed.model.provider) not in providers:
-                advice = document.suggest(provider, providers)
-                raise UsageError(f"{listed.where}: unknown provider `{provider}`. {advice}")
+            names.check_provider(listed, providers)

@@ -55,7 +55,9 @@ class HttpProvider:
         if not (key.isascii() and key.isprintable()):
             raise UsageError(
                 f"The key of {model.id} has a line break or a character outside ASCII."
-                f" Copy it again into {model.key_source}."
+                f" Copy it again into {model.key_source}.",
+                code="bad-key",
+                key="apiKey",
             )
         headers = _HEADERS | dialect.headers(key) | model.config.headers
         self._transport = Transport(model.base_url, headers, model.config.idle_timeout_seconds)

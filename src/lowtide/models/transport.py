@@ -88,16 +88,20 @@ def _parse(base_url: str) -> httpx2.URL:
             return url
     except (httpx2.InvalidURL, ValueError):
         pass
-    raise UsageError("baseURL is not a usable URL. Write it as http(s)://HOST[:PORT]/PATH.")
+    problem = "baseURL is not a usable URL. Write it as http(s)://HOST[:PORT]/PATH."
+    raise UsageError(problem, code="not-a-url", key="baseURL")
 
 
 def _header_value(name: str, value: str) -> str:
     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
-        raise UsageError(f"{name!r} cannot be the name of an HTTP header. Mend it in `headers`.")
+        problem = f"{name!r} cannot be the name of an HTTP header. Mend it in `headers`."
+        raise UsageError(problem, code="bad-header", key="headers")
     if not (value.isascii() and value.isprintable()):
         raise UsageError(
             f"The header {name} has a line break or a character outside ASCII."
-            " Mend it in `headers`."
+            " Mend it in `headers`.",
+            code="bad-header",
+            key="headers",
         )
     return value.strip()
 

@@ -4,6 +4,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from lowtide.agent.checking import check_settings
 from lowtide.config import edit
 from lowtide.config.builtin import BUILTINS
 from lowtide.core.errors import UsageError
@@ -36,8 +37,8 @@ async def save(request: Request) -> Response:
     changes, path = forms.changes(hub.settings, submitted), forms.target(hub.settings)
     if changes:
         data, text = edit.with_rows(path, changes)
-        trial = edit.Trial(hub.settings, hub.options.patches, data)
-        trial.check_budgets(hub.options.model)
+        trial = hub.settings.with_unsaved(path, data)
+        await check_settings(trial, hub.workspace, hub.options.model)
         for row_id, change in changes.items():
             if not change.holds_in(trial.rows[row_id]):
                 winner = trial.rows[row_id].source or "a patch"

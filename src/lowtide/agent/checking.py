@@ -1,0 +1,62 @@
+"""Trying settings as a start would, without a request and without leaving anything behind."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from lowtide.config.errors import SettingsError
+from lowtide.config.model import Model
+from lowtide.config.paths import check_writable
+from lowtide.config.sections import SpillLocal
+from lowtide.config.settings import Settings
+from lowtide.core.errors import UsageError
+from lowtide.models import PROVIDERS
+from lowtide.plugins import Host
+from lowtide.plugins.permissions import Permissions
+from lowtide.store.sessions import Sessions
+from lowtide.store.spills import spill_root
+
+
+async def check_settings(
+    settings: Settings, workspace: Path, model_id: str | None = None
+) -> list[str]:
+    """Raise what is wrong, as a `SettingsError` where it has a place. Returns lesser warnings."""
+    chosen = settings.find(model_id)
+    for listed in (chosen, *settings.listed.values()):
+        settings.budget(listed.model)
+        if listed.model.provider in PROVIDERS and listed.model.base_url:
+            try:
+                await PROVIDERS[listed.model.provider](listed.model).aclose()
+            except UsageError as error:
+                place = listed.where.at(str(error.values.get("key", "")))
+                raise SettingsError(place, str(error), error.code, **error.values) from None
+    if (spill := settings.section(SpillLocal)) and spill.root:
+        root = spill_root(settings.home, spill, workspace)
+        check_writable(root, settings.where("spill-local").at("root"))
+    with TemporaryDirectory() as home:
+        failures = await _set_up_plugins(settings, chosen.model, Sessions(Path(home), workspace))
+    return [*settings.warnings, *failures, *filter(None, [chosen.problem])]
+
+
+async def _set_up_plugins(settings: Settings, model: Model, sessions: Sessions) -> list[str]:
+    """Only then is it known which tools, providers and summarizers there are."""
+    session, failures = sessions.create(), []
+    host = Host(
+        settings=settings,
+        session=session,
+        workspace=sessions.cwd,
+        permissions=Permissions(session, "read-only", None),
+        model=model,
+    )
+    try:
+        for row in settings.rows.values():
+            if row.enabled and row.type.setup:
+                try:
+                    row.type.setup(host, row.settings)
+                except Exception as error:  # a plugin may raise anything
+                    failures.append(f"The plugin `{row.id}` fails to start: {error!r}")
+        read_only = [name for name, tool in host.tools.items() if tool.read_only]
+        settings.check_names(read_only, [*PROVIDERS, *host.providers], list(host.summarizers))
+    finally:
+        await host.fire("close")
+        session.close()
+    return failures
