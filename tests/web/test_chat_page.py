@@ -6,10 +6,10 @@ import re
 
 from PIL import Image
 from playwright.sync_api import expect
-from scripted import Hold, Say, Stall, call
+from scripted import Fail, Hold, Say, Stall, StreamError, call
 from work import reads
 
-from lowtide.core.events import User
+from lowtide.core.events import Checkpoint, User
 
 NOTIFICATIONS = """
 window.notified = [];
@@ -122,3 +122,87 @@ def test_images_paths_shell_lines_and_menus(lowtide, server, serve, tab):
     tab("#mode").select_option("read-only")
     expect(tab("#toast")).to_have_text(tab.say("offline"))
     expect(tab("#mode")).to_have_value("workspace-write")
+
+
+def test_plan_is_edited_and_accepted_and_a_goal_and_a_subagent_show(lowtide, server, serve, tab):
+    write = call("write", file_path="datum.txt", content="LAT\n")
+    server.script("<plan>\n1. Move the **datum**\n</plan>")
+    tab.begin(serve("--permission-mode", "full-access"), "/plan Move the datum")
+    expect(tab("#transcript .prose")).to_have_text("Move the datum")
+    expect(tab("#mode")).to_have_value("plan")
+    expect(tab(".question h2")).to_have_text(
+        tab.either("Start on this plan?", "按这个计划开始吗？")
+    )
+    tab(".question [value=edit]").click()
+    tab(".question textarea").fill("1. Move the datum\n2. Keep the old API")
+    tab.button("use-text").click()
+    delegate = Say(calls=[call("subagent", prompt="Write the datum")])
+    server.script(delegate, Say(calls=[write]), hold := Hold("It is written."), "Moved.")
+    tab(".question [value=accept]").click()
+    expect(tab(".delegated .added")).to_have_text("+LAT")
+    expect(tab("#draft .subagent")).to_contain_text(tab.say("subagent-steps", n=1))
+    hold.release()
+    tab.idle("Moved.")
+    expect(tab("#plan")).to_contain_text("Keep the old API")
+    expect(tab("#mode")).to_have_value("full-access")
+
+    tab.send("/goal --until false --max-steps 1 Pass the checks")
+    expect(tab("#goal summary")).to_contain_text(tab.say("goal-paused"))
+    expect(tab(".ending")).to_contain_text(tab.either("not met after 1 steps", "已达到步数上限"))
+    tab("#goal summary").click()
+    tab.button("goal-clear").click()
+    expect(tab("#goal")).to_have_count(0)
+
+    tab.send("/recall Moved")
+    tab.button("recall-send").click()
+    expect(tab(".command")).to_have_count(2)
+    tab("#effort").select_option("high")
+    expect(tab("#effort")).to_have_value("high")
+    tab.send("Go on")
+    expect(tab("#transcript > * > .user")).to_have_count(4)
+    tab.idle("Done.")
+    assert server.steps[-1].body["reasoning_effort"] == "high"
+    assert "reply: Moved." in json.dumps(server.steps[-1].body)
+
+    tab(".call[data-seq] summary").click()
+    tab.page.get_by_role("link", name=tab.say("subagent-session")).click()
+    expect(tab.transcript).to_contain_text("It is written.")
+    expect(tab.box).to_be_hidden()
+
+
+def test_each_dialect_retries_fails_and_thinks_after_a_fold(lowtide, server, serve, tab):
+    dialects = ("openai-compatible", "anthropic", "openai-responses")
+    config = {"maxRetries": 3, "reasoningEffort": "high"}
+    lowtide.configure(models=[server.model(each, id=each, **config) for each in dialects])
+    url = serve()
+    tab.page.clock.install()
+    for dialect in dialects:
+        throttled = Fail(429, "Slow down", {"retry-after": "0"})
+        work = reads(lowtide, 6, 1500, reasoning="Before the fold.")
+        server.script(throttled, StreamError(), *work, Fail(401, "Wrong key"), "All read.")
+        tab.page.goto(url)
+        tab("#model").select_option(dialect)
+        tab.type("Read them")
+        expect(tab(".ending")).to_contain_text(tab.either("refused the key", "拒绝了密钥"))
+        expect(tab(".ending")).to_contain_text("Wrong key")
+        expect(tab.transcript).to_contain_text(tab.either("is rate limited", "限流"))
+        expect(tab.transcript).not_to_contain_text("The start of")
+        tab.button("retry", tab(".ending")).click()
+        tab.idle("All read.")
+
+        tab.send("/compact")
+        expect(tab(".checkpoint.in-force")).to_contain_text(tab.either("Compacted", "手动压缩"))
+        expect(tab("#stop")).to_be_hidden()
+        after = reads(lowtide, 1, 10, reasoning="After the fold.")
+        server.script(*after, stall := Stall("Half a"), Say("Whole.", reasoning="Once more."))
+        tab.send("Go on")
+        expect(tab("#draft")).to_contain_text("Half a")
+        tab.page.clock.fast_forward(30_000)
+        tab.button("retry", tab(".silence")).click()
+        tab.idle("Whole.")
+        assert stall.closed.wait(30)
+        expect(tab(".reasoning:not(.folded) > p").last).to_have_text("Once more.")
+        assert "After the fold." in [message.reasoning for message in server.steps[-1].messages]
+        assert lowtide.events(Checkpoint)[-1].method != "ledger"
+    assert not server.violations
+    assert {seen.provider for seen in server.summaries} == set(dialects)

@@ -76,6 +76,14 @@ def test_terminal_is_followed_and_a_kill_loses_neither_draft_nor_pins(lowtide, s
     expect(tab("#pins summary")).to_contain_text("Always use metres")
     expect(tab("#status")).to_contain_text(tab.say("cause-crashed"))
     expect(tab("#obstacle")).to_be_empty()
+    tab.button("go-on").click()
+    tab.idle("Sounded.")
+    expect(tab(".ending")).to_contain_text(tab.say("cause-crashed"))
+
+    tab.type("/new add a login page")
+    expect(tab(".user > p")).to_have_text(["add a login page"])
+    expect(tab.box).to_have_value("")
+    assert [user.text for user in lowtide.events(User)] == ["add a login page"]
 
 
 def test_search_that_runs_out_of_time_goes_on_from_there(lowtide, monkeypatch):

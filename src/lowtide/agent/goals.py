@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from lowtide.agent.shell import as_text, run_confined
+from lowtide.context.view import View
 from lowtide.core.errors import Busy, UsageError
 from lowtide.core.events import Reply
 from lowtide.core.prompts import prompt
@@ -50,6 +51,16 @@ class Pursuit(Struct):
     steps: int
     spent: float
     time: float
+
+
+def pursuit_in(view: View) -> Pursuit | None:
+    saved = view.state.get(_KEY)
+    return msgspec.convert(saved, Pursuit) if saved else None
+
+
+def is_paused(view: View) -> bool:
+    """A goal is paused while its note is withdrawn."""
+    return _KEY not in view.notes
 
 
 def goal_command(text: str, until: str, **limits: float | None) -> str:
@@ -103,15 +114,15 @@ class _Goals:
 
     @property
     def _saved(self) -> Pursuit | None:
-        saved = self._host.state(_KEY)
-        return msgspec.convert(saved, Pursuit) if saved else None
+        return pursuit_in(self._host.session.view)
 
     @property
     def _active(self) -> Pursuit | None:
-        """A goal is paused while its note is withdrawn, and while a plan is being made."""
+        """A goal also waits while a plan is being made."""
         host = self._host
-        stands = _KEY in host.session.view.notes and not host.permissions.read_only_for
-        return self._saved if stands else None
+        return (
+            None if is_paused(host.session.view) or host.permissions.read_only_for else self._saved
+        )
 
     async def command(self, argument: str) -> str | Prompt | Continue:
         host, saved = self._host, self._saved

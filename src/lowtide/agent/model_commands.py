@@ -11,7 +11,7 @@ from lowtide.core.figures import usd
 from lowtide.plugins import Choice, Command, Continue, Question
 from lowtide.store.session import Session
 
-_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "default")
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "default")
 
 
 def commands(agent: Runtime) -> list[Command]:
@@ -27,10 +27,10 @@ def commands(agent: Runtime) -> list[Command]:
     async def effort(wanted: str) -> str:
         host, before = agent.host, _effort(agent)
         if not wanted:
-            levels = f"The effort is {before}. /effort takes: {', '.join(_EFFORTS)}."
+            levels = f"The effort is {before}. /effort takes: {', '.join(EFFORTS)}."
             return f"{levels} {_cache_cost(agent, 'After a change, the')}".rstrip()
-        if wanted not in _EFFORTS:
-            raise UsageError(f"There is no effort `{wanted}`. {suggest(wanted, _EFFORTS)}")
+        if wanted not in EFFORTS:
+            raise UsageError(f"There is no effort `{wanted}`. {suggest(wanted, EFFORTS)}")
         chosen = {**(host.state(EFFORT) or {}), host.model.id: wanted}
         host.save(EFFORT, {key: level for key, level in chosen.items() if level != "default"})
         await agent.use_model(host.model.id)
@@ -68,7 +68,7 @@ def commands(agent: Runtime) -> list[Command]:
             effort,
             "[LEVEL]",
             idle=True,
-            values=lambda: _EFFORTS,
+            values=lambda: EFFORTS,
         ),
         Command("retry", "Go on with a turn that failed or was stopped", retry, idle=True),
     ]

@@ -5,6 +5,7 @@ import re
 import msgspec
 from msgspec import Struct
 
+from lowtide.context.view import View
 from lowtide.core.errors import Busy, LowtideError, UsageError
 from lowtide.core.events import Reply
 from lowtide.core.prompts import prompt
@@ -35,6 +36,22 @@ class Planning(Struct):
     edited: bool = False
 
 
+def planning_in(view: View) -> Planning | None:
+    """None unless plan mode is on."""
+    saved = view.state.get(_MODE)
+    return msgspec.convert(saved, Planning) if saved else None
+
+
+def accepted_in(view: View) -> str:
+    """The plan that stands, as the model is reminded of it."""
+    return view.notes[_PLAN].text if _PLAN in view.notes else ""
+
+
+def untagged(reply: str) -> str:
+    """A reply without the tags that mark its plan."""
+    return _PRESENTED.sub(r"\n\1\n", reply)
+
+
 def setup(host: Host, settings: object) -> None:
     if host.parent:  # its mode follows its parent's, whose vetoes bind it too
         return
@@ -51,8 +68,7 @@ def setup(host: Host, settings: object) -> None:
 class _PlanMode:
     def __init__(self, host: Host) -> None:
         self._host = host
-        saved = host.state(_MODE)
-        self._set(msgspec.convert(saved, Planning) if saved else None)
+        self._set(planning_in(host.session.view))
 
     async def command(self, argument: str) -> str | Prompt | Prefill:
         host, planning = self._host, self._planning

@@ -57,10 +57,12 @@ class Compacting(Signal, tag="compacting"):
 
 
 class Notice(Signal, tag="notice"):
-    """Something that the user should know."""
+    """Something that the user should know. `code` and `values` are as those of an error."""
 
     text: str
     warning: bool = False
+    code: str = ""
+    values: dict[str, str | float] = {}
 
 
 class Switched(Signal, tag="switched"):

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from lowtide.core.errors import LowtideError
+from lowtide.core.events import Call, Result
 from lowtide.core.live import Notice, Retrying
 from lowtide.core.outcome import Outcome
 
@@ -21,6 +22,12 @@ class Failed(Struct):
     error: LowtideError
 
 
+class SubagentStep(Struct):
+    session: str
+    call: Call
+    result: Result
+
+
 class Released(Struct):
     command: str  # that resumes the session in a terminal
 
@@ -29,7 +36,7 @@ class Moved(Struct):
     session: str  # that the agent has gone on to
 
 
-Unlogged = Answered | Failed | Released | Moved | Notice | Retrying
+Unlogged = Answered | Failed | SubagentStep | Released | Moved | Notice | Retrying
 
 
 class Aside(Struct):

@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from lowtide.context import recall
 from lowtide.core.errors import UsageError
-from lowtide.core.events import Image, Reply, Result, User
+from lowtide.core.events import Attempt, Image, Reply, Result, User
 from lowtide.plugins import Question
 from lowtide.plugins.permissions import Approval, Decision, Denial
 from lowtide.store.session import Session
@@ -76,7 +76,20 @@ async def original(request: Request) -> Response:
     event, step = watched.reader.find(seq), watched.reader.find(place.step)
     entry = event and transcript.Entry(event, step if isinstance(step, Reply) else None)
     draw = macros_of(request, "conversation.html").original
-    return fragment(draw(watched, entry, place.offset, part))
+    subagent = None
+    if isinstance(event, Result) and event.tool == "subagent":
+        subagent = await asyncio.to_thread(_subagent_of, watched.reader, event)
+    return fragment(draw(watched, entry, place.offset, part, subagent))
+
+
+def _subagent_of(session: Session, result: Result) -> str | None:
+    """The session that did the work of a call."""
+    booked = [
+        event.session
+        for event in session.events(["subagent", result.call])
+        if isinstance(event, Attempt) and event.call == result.call and event.seq < result.seq
+    ]
+    return booked[-1] if booked else None
 
 
 async def diff(request: Request) -> Response:

@@ -56,7 +56,6 @@ async def say(request: Request) -> Response:
     said.session = request.path_params.get("session", "")
     if not said.text.strip():
         raise UsageError("The prompt is empty.", code="empty-prompt")
-    hub.reload()
     runner = await _runner(hub, said)
     draft_file = drafts.file_of(hub.settings.home, runner.watched)
     host = runner.agent.host

@@ -12,7 +12,6 @@ from lowtide.core.events import Mode
 from lowtide.core.redactor import Redactor
 from lowtide.plugins.permissions import stricter
 from lowtide.store.sessions import Sessions
-from lowtide.web.asides import Moved
 from lowtide.web.runner import Runner
 from lowtide.web.watched import WatchedSession
 
@@ -28,7 +27,7 @@ class Hub:
         self.runners: list[Runner] = []
         self.closing = False
         self._opening = asyncio.Lock()
-        self._load()
+        self.reload()
         self.settings.find(options.model)  # a wrong id is refused now; a missing key can wait
         self.first = self.sessions.resolve(options.session) if options.session else None
         if options.resume and not self.first:
@@ -38,13 +37,13 @@ class Hub:
         self._named = self.first  # until its agent has opened
 
     def reload(self) -> None:
-        """Read the settings again. If they differ, each agent takes them up at its next prompt."""
-        before = (self.settings.rows, self.settings.listed)
-        self._load()
+        """Read the settings again, for the pages. Each agent does that for itself."""
+        self.settings = self.options.settings()
+        self.redactor = Redactor(self.settings.secrets)
+        spill = self.settings.section(SpillLocal)
+        self.sessions = Sessions(self.settings.home, self.workspace, spill, self.redactor)
         for watched in self.watched.values():
             watched.redactor = self.redactor
-        for runner in self.runners:
-            runner.stale |= before != (self.settings.rows, self.settings.listed)
 
     def runner_of(self, session_id: str) -> Runner | None:
         return next((each for each in self.runners if each.watched.id == session_id), None)
@@ -74,7 +73,7 @@ class Hub:
         options = structs.replace(options, session=None, resume=False)
         async with self._opening:
             for spare in [each for each in self.runners if each.is_spare]:
-                if spare.options == options and not spare.stale:
+                if spare.options == options:
                     return spare
                 await self._close(spare)
             return await self._open(options)
@@ -83,9 +82,14 @@ class Hub:
         """The session's agent, opened in the session's own folder if need be."""
         async with self._opening:
             watched = self.watch(wanted)
-            old = self.runner_of(watched.id)
-            if old and (old.busy or not (old.stale or move_to)):
-                return old
+            if runner := self.runner_of(watched.id):
+                return runner
+            if not (move_to or watched.folder.is_dir()):
+                raise UsageError(
+                    f"This session's folder, {watched.folder}, is gone. Say where it should go on.",
+                    code="folder-gone",
+                    folder=watched.folder,
+                )
             options = structs.replace(
                 self.options,
                 session=watched.id,
@@ -94,21 +98,7 @@ class Hub:
                 here=move_to is not None,
                 permission_mode=self.mode_given_to(watched),
             )
-            if not (move_to or watched.folder.is_dir()):
-                raise UsageError(
-                    f"This session's folder, {watched.folder}, is gone. Say where it should go on.",
-                    code="folder-gone",
-                    folder=watched.folder,
-                )
-            if old:
-                mode, model = old.agent.permissions.chosen, old.agent.host.model.id
-                options = structs.replace(options, permission_mode=mode, model=model)
-                await self._close(old)
-            if watched.path.exists():
-                return await self._open(options)
-            runner = await self._open(structs.replace(options, session=None))  # it was empty
-            watched.tell(Moved(runner.watched.id))
-            return runner
+            return await self._open(options)
 
     async def settled(self) -> None:
         """Wait until no agent is being opened or closed."""
@@ -148,12 +138,6 @@ class Hub:
         await runner.aclose()
         self.runners.remove(runner)
         runner.watched.wake()
-
-    def _load(self) -> None:
-        self.settings = self.options.settings()
-        self.redactor = Redactor(self.settings.secrets)
-        spill = self.settings.section(SpillLocal)
-        self.sessions = Sessions(self.settings.home, self.workspace, spill, self.redactor)
 
 
 def folder_named(typed: str, base: Path) -> Path:

@@ -4,6 +4,9 @@ from typing import Any
 
 from starlette.requests import Request
 
+from lowtide.agent import goals, plan_mode
+from lowtide.agent.model_commands import EFFORTS
+from lowtide.agent.routing import EFFORT
 from lowtide.core.events import Result
 from lowtide.plugins.permissions import mode_on_opening
 from lowtide.web.render import hub_of, macros_of
@@ -32,7 +35,7 @@ class LiveParts:
                 "title": self._session.title(watched),
                 "gauge": self._session.tide(watched.view),
                 "queue": self._dock.queue(watched),
-                "standing": self._dock.standing(watched.view),
+                "standing": self._standing(),
             }
         return self._logged | {
             "draft": self._work.draft(runner, watched.view, elsewhere),
@@ -41,6 +44,17 @@ class LiveParts:
             "obstacle": self._dock.obstacle(watched, runner, elsewhere, self._hub.workspace),
             "menus": self._menus(runner),
         }
+
+    def _standing(self) -> str:
+        view = self._watched.view
+        standing: str = self._dock.standing(
+            pins=view.pins,
+            planning=plan_mode.planning_in(view),
+            plan=plan_mode.accepted_in(view),
+            pursuit=goals.pursuit_in(view),
+            paused=goals.is_paused(view),
+        )
+        return standing
 
     def _asks(self, runner: Runner | None) -> str:
         """An approval may hold a long diff, so it is drawn once."""
@@ -54,12 +68,18 @@ class LiveParts:
         hub, view = self._hub, self._watched.view
         if runner:
             mode, model = runner.agent.permissions.chosen, runner.agent.host.model.id
+            effort = runner.agent.host.model.config.reasoning_effort
         else:
             mode = mode_on_opening(view.mode, hub.mode_given_to(self._watched))
             logged = view.route.model if view.route else None
             model = hub.options.model or logged or hub.settings.find().model.id
-        menus: str = self._composer.menus(mode, model, hub.settings.usable())
-        return menus
+            listed = hub.settings.listed.get(model)
+            usual = listed.model.config.reasoning_effort if listed else None
+            effort = view.state.get(EFFORT, {}).get(model, usual)
+        planning = plan_mode.planning_in(view) is not None
+        menus: str = self._composer.menus(mode, model, hub.settings.usable(), planning=planning)
+        efforts: str = self._composer.efforts(effort or "default", EFFORTS)
+        return menus + efforts
 
 
 def state_of(watched: WatchedSession, runner: Runner | None) -> dict[str, Any]:

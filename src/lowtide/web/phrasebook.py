@@ -8,7 +8,7 @@ from typing import Any
 from lowtide.agent import narration
 from lowtide.core.errors import LowtideError
 from lowtide.core.events import Checkpoint, Result, Rewrite, TurnEnd, User
-from lowtide.core.live import Live, Retrying
+from lowtide.core.live import Live, Notice, Retrying
 from lowtide.insight.phrases import LANGUAGES, Phrasebook
 from lowtide.plugins.permissions import Approval
 
@@ -61,6 +61,8 @@ class PagePhrasebook(Phrasebook):
             case Retrying():
                 cause = chinese("errors").get(event.fault or "", event.error)
                 return self._chinese("retrying", cause=cause, seconds=event.seconds)
+            case Notice() if event.code in chinese("notices"):
+                return self.vformat(chinese("notices")[event.code], (), event.values)
         return english
 
     def ending(self, end: TurnEnd) -> str:

@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
+from lowtide.agent import plan_mode
 from lowtide.config.sections import StatsView
 from lowtide.context import recall
 from lowtide.core import calls, hunks
@@ -132,6 +133,7 @@ def _environment(language: str) -> Environment:
         "kind": lambda event: type(event).__name__,
         "subject": calls.subject,
         "arguments": calls.arguments,
+        "untagged": plan_mode.untagged,
         "signed": hunks.count,
         "todos": _todos,
         "text_of": recall.text_of,

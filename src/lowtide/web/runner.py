@@ -13,12 +13,12 @@ from lowtide.agent.agent import Agent
 from lowtide.agent.mentions import Mentions
 from lowtide.agent.options import Options
 from lowtide.core.errors import Busy, LowtideError
-from lowtide.core.events import Continued, Image, Queued, TurnEnd, User
-from lowtide.core.live import Compacting, Live, Notice, Retrying, Switched
+from lowtide.core.events import Continued, Image, Queued, Result, TurnEnd, User
+from lowtide.core.live import Compacting, Live, Notice, Retrying, SubagentEvent, Switched
 from lowtide.core.outcome import Outcome
 from lowtide.plugins import Question
 from lowtide.plugins.permissions import Approval
-from lowtide.web.asides import Answered, Failed, Moved
+from lowtide.web.asides import Answered, Failed, Moved, SubagentStep
 from lowtide.web.watched import WatchedSession
 
 _REFUSAL_WAIT = 1.0  # seconds for which the page holds on to a command that may yet be refused
@@ -44,7 +44,6 @@ class Runner:
         self.asks: dict[str, Ask] = {}
         self.turns = 0  # how many have begun
         self.long_turn_end: TurnEnd | None = None  # the latest
-        self.stale = False  # the settings have changed since it opened
         self.shell_command: str | None = None  # of a `!` line that is running
         self._used = False  # something was submitted, and not refused
         self._tasks: set[asyncio.Task[None]] = set()
@@ -168,6 +167,16 @@ class Runner:
             del self.asks[key]
             self.watched.wake()
 
+    def _step_of(self, event: SubagentEvent, result: Result) -> SubagentStep | None:
+        delegating = self.activity.calls.get(event.call)
+        made = delegating and delegating.subagent and delegating.subagent.calls.get(result.call)
+        if not made:
+            return None
+        # Its text is in the subagent's own log.
+        return SubagentStep(
+            event.session, made.call, structs.replace(result, text="", original=None)
+        )
+
     def _note(self, event: Live) -> None:
         started = self.activity.turn_started
         match event:
@@ -180,6 +189,8 @@ class Runner:
                 self.long_turn_end = event
             case Notice() | Retrying():
                 self.watched.tell(event)
+            case SubagentEvent(event=Result() as result) if step := self._step_of(event, result):
+                self.watched.tell(step)
             case Switched():
                 self.watched.tell(Moved(event.session))
                 self.watched = self._watch(event.session)
