@@ -121,12 +121,12 @@ async def test_reason_for_a_refusal_is_the_users_own_message(lowtide, server):
         asked.append(approval)
         return plugins.Denial("Call it b.txt.")
 
-    server.script(Say(calls=[call("write", file_path="a.txt", content="one\n")]), "Fine.")
+    server.script(Say(calls=[call("write", file_path=name, content="one\n") for name in "az"]))
     async with lowtide.agent(permission_mode="read-only", ask=ask) as agent:
         await agent.submit("Go.")
-    (result,), (approval,) = heard(agent, Result), asked
+    (result, skipped), (approval,) = heard(agent, Result), asked
     assert (approval.call, approval.hunks[0].lines) == (result.call, [("+", "one")])
-    assert result.ended == "declined" and "declined" in result.text
+    assert result.ended == "declined" and "declined" in result.text and "Skipped" in skipped.text
     last = server.steps[1].messages[-1]
     assert (last.role, last.text) == ("user", "Call it b.txt.") and heard(agent, User)[-1].steers
 

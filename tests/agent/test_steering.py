@@ -1,6 +1,8 @@
 """What the user types while the agent works."""
 
 import asyncio
+import random
+from itertools import count
 
 import pytest
 from scripted import Hold, Say, Stall, call
@@ -96,3 +98,30 @@ async def test_recalled_text_reaches_the_model_only_when_it_is_sent(lowtide, ser
         await agent.submit("/recall --send")
         await agent.submit("And on.")
     assert [seen.text.count("The port is 8443.") for seen in server.steps] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("seed", range(5))
+async def test_each_message_is_delivered_once_or_withdrawn(lowtide, server, seed):
+    chance, numbers = random.Random(seed), count()
+    server.fallback = lambda _: (
+        Say(calls=[call("read", file_path=f"f{n}")]) if (n := next(numbers)) % 3 else "Done."
+    )
+    senders, withdrawn = {}, []
+    async with lowtide.agent() as agent:
+        for number in range(40):
+            move = chance.choice(["steer", "steer", "queue", "withdraw", "interrupt", "wait"])
+            if move in ("steer", "queue"):
+                senders[f"m{number}"] = await sent(agent, f"m{number}", queue=move == "queue")
+            elif move == "withdraw":
+                withdrawn += agent.withdraw(max(agent.session.view.queue, default=0))
+            elif move == "interrupt":
+                await agent.interrupt()
+            else:
+                before = agent.session.view.seq
+                while agent.busy and agent.session.view.seq == before:
+                    await asyncio.sleep(0)
+        outcomes = dict(zip(senders, await asyncio.gather(*senders.values()), strict=True))
+        assert not agent.busy and not agent.session.view.queue
+    assert sorted([*(user.text for user in heard(agent, User)), *withdrawn]) == sorted(senders)
+    assert {text for text, each in outcomes.items() if each.cause == "withdrawn"} == {*withdrawn}
+    assert not server.violations

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby
 
@@ -14,12 +15,13 @@ from lowtide.core.errors import LowtideError, StorageError, ToolError
 from lowtide.core.events import Call, Result
 from lowtide.core.live import ToolStarted
 from lowtide.plugins import Host, ToolCall
-from lowtide.plugins.permissions import Declined
+from lowtide.plugins.permissions import Declined, DeclinedWithReason
 from lowtide.plugins.schema import read_arguments
 
 _AT_ONCE = 16
 _NOT_BEGUN = "The user interrupted before this call began, so it did not run."
 _NOT_ALLOWED = "The user declined this call and interrupted, so it did not run."
+_SKIPPED = "Skipped: the user declined an earlier call of this step."
 _STOPPED = "[interrupted while it ran, so it may have done part of its work]"
 
 
@@ -31,16 +33,25 @@ async def run_calls(host: Host, intake: Intake, calls: list[Call]) -> list[Resul
     executions = [Execution(host, call) for call in calls]
     results: list[Result] = []
     try:
-        for parallel, members in groupby(executions, lambda execution: execution.parallel):
-            neighbours = list(members)
-            for group in [neighbours] if parallel else [[each] for each in neighbours]:
-                results += await _run_together(group, intake)
+        for group in _groups(executions):
+            results += await _run_together(group, intake)
+            if any(execution.redirected for execution in group):
+                skipped = Output(_SKIPPED, error=True, ended="declined")
+                return results + intake.results([(call, skipped) for call in calls[len(results) :]])
     except asyncio.CancelledError:
         with suppress(StorageError):  # on a full disk, the next start closes them
             left = executions[len(results) :]
             intake.results([(execution.call, execution.so_far()) for execution in left])
         raise
     return results
+
+
+def _groups(executions: list["Execution"]) -> Iterator[list["Execution"]]:
+    for parallel, neighbours in groupby(executions, lambda execution: execution.parallel):
+        if parallel:
+            yield list(neighbours)
+        else:
+            yield from ([execution] for execution in neighbours)
 
 
 async def _run_together(group: list["Execution"], intake: Intake) -> list[Result]:
@@ -79,6 +90,7 @@ class Execution:
 
     def __init__(self, host: Host, call: Call) -> None:
         self._host, self.call, self._tool = host, call, host.tools.get(call.name)
+        self.redirected = False  # the user declined it, and said what they want
         self._begun = False
         self._running: ToolCall | None = None  # set once the gate has let it through
         self._output: Output | None = None
@@ -106,6 +118,7 @@ class Execution:
         except StorageError:
             raise
         except Declined as error:
+            self.redirected = isinstance(error, DeclinedWithReason)
             output = Output(str(error), error=True, ended="declined")
         except LowtideError as error:
             output = Output(f"Error: {error}", error=True)

@@ -71,6 +71,10 @@ class Declined(ToolError):
     """The call was not allowed, and so did not run."""
 
 
+class DeclinedWithReason(Declined):
+    """The user has said why. The model should hear that before it does anything else."""
+
+
 class SavedRules(Protocol):
     """The answers that the user gave for good."""
 
@@ -144,14 +148,17 @@ class Permissions:
         async with self._asking:
             started = time.monotonic()
             answer = "once" if self.covers(approval) else await self.ask(approval)
-            self.waited += time.monotonic() - started
+            for permissions in filter(None, (self, self._parent)):
+                permissions.waited += time.monotonic() - started
             if answer == "always" and approval.always and self.saved:
                 self.saved.save(approval)
             if answer in ("session", "always") and not self.covers(approval):
                 self._granted.add(self._grant(approval))
         if isinstance(answer, Denial) and answer.reason.strip():
             self._pass_on(clean(answer.reason))
-            raise Declined("The user declined this call, so it did not run. Their reason follows.")
+            raise DeclinedWithReason(
+                "The user declined this call, so it did not run. Their reason follows."
+            )
         if answer not in ("once", "session", "always"):
             raise Declined(
                 "The user declined this call, so it did not run. Do not try it another way; "
