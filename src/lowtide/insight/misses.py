@@ -38,7 +38,8 @@ class MissFinder:
         if route is None or (prices := route.prices) is None:
             return Miss(cause, lost, None)
         on_input, _ = prices.factors(usage.input)
-        return Miss(cause, lost, lost * (prices.miss - prices.hit) * on_input / 1e6)
+        paid = prices.miss if usage.cache_write else prices.input
+        return Miss(cause, lost, lost * (paid - prices.hit) * on_input / 1e6)
 
 
 def started(request: Reply | Attempt) -> float:
