@@ -37,7 +37,7 @@ def test_cache_hits_only_on_a_stored_prefix_that_has_not_expired():
     def hit(now, *items):
         return cache.send(Request(envelope, items, 1), now)[1] // 1_280
 
-    assert [hit(0, a, b), hit(1, a, b, c), hit(2, a, c), hit(3, a, d)] == [0, 3, 0, 2]
+    assert [hit(0, a, b), hit(1, a, b, c), hit(2, a, c), hit(3, a, d)] == [0, 3, 1, 2]
     assert hit(64, a, d) == 0
 
 

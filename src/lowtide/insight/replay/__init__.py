@@ -58,6 +58,9 @@ class Replay:
             route, max_output=route.max_output or default_output(route.window or 0)
         )
         envelope = recording.envelope if ours or own_envelope else None
+        if envelope and not ours:  # an importer has sized it in the provider's tokens
+            size = round(envelope.tokens / recording.scale)
+            envelope = structs.replace(envelope, system_tokens=size, tool_tokens=0)
         writer = self.settings.compaction and self.settings.compaction.summarization_model
         self._writer = _route(settings, writer) if writer and writer != route.model else None
         self._recording = recording
@@ -107,19 +110,20 @@ class Replay:
         )
 
     def saving(self) -> float | None:
-        """What our settings would have saved on the recorded bill: the lower of two estimates.
+        """What the settings would have saved on the recorded bill, erring low.
 
-        Against the bill itself, we would be credited with misses that the provider caused and that
-        a replay does not have. Against a replay without the planner, with compactions that the
-        other harness made and a replay does not.
+        It is their gain over a replay with DSH's defaults, so they get no credit for misses that
+        the provider caused. Where that replay is dearer than the record, the other harness had
+        made that much of the gain already, by compactions of its own.
         """
-        recorded, ours = self._as_recorded().cost, self.run("patched", self.settings)
-        plain = self.run("dsh", DSH)
-        paid = self._recording.report.totals.cost
-        if ours.error or ours.cost is None or not (recorded and plain.cost and paid):
+        recorded, paid = self._as_recorded().cost, self._recording.report.totals.cost
+        plain, ours = self.run("dsh", DSH), self.run("patched", self.settings)
+        if ours.error or plain.error or not (recorded and paid and plain.cost and ours.cost):
             return None
-        share = ours.cost / recorded if plain.error else ours.cost / min(recorded, plain.cost)
-        return paid * (1 - share)
+        gain = plain.cost - ours.cost
+        if gain > 0:
+            gain = max(0.0, gain - max(0.0, plain.cost - recorded))
+        return gain * paid / recorded
 
     def _as_recorded(self) -> Estimate:
         report = self._recording.report

@@ -43,6 +43,8 @@ class PrefixCache:
         if not extends and (shared := [a for a, b in zip(chain, earlier, strict=False) if a == b]):
             self._used[shared[-1][0]] = now
         self._used[chain[-1][0]] = now
+        if not self._keeps_replies:
+            self._used[chain[0][0]] = now  # the system prompt has a breakpoint of its own
         block = _BLOCK if self._keeps_replies else 1
         hit = 0 if end is None else round(chain[end][1] * self._scale) // block * block
         return round(chain[-1][1] * self._scale), hit
