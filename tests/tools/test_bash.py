@@ -12,6 +12,9 @@ from pathlib import Path
 import pytest
 from scripted import Say, Stall, call
 
+from lowtide.core.errors import UsageError
+from lowtide.core.events import Result
+from lowtide.core.live import ToolOutput
 from lowtide.store.spills import Spills
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -140,6 +143,27 @@ def test_an_interrupt_kills_the_command(bench, mode, sleep):
     assert bench.bash("echo again").text == "again\n"
 
 
+def test_output_is_shown_as_it_comes_and_kept_if_the_command_is_stopped(bench, sleep):
+    bench.open().put("key", bench.key)
+    halves = "head -c 9 key; sleep 0.15; tail -c +10 key"
+    bench.server.script(Say(calls=[call("bash", command=f"echo 开始; {halves}; echo; {sleep}")]))
+
+    def shown():
+        return "".join(event.text for event in bench.events if isinstance(event, ToolOutput))
+
+    async def interrupt():
+        turn = asyncio.create_task(bench.agent.submit("Go."))
+        async with asyncio.timeout(20):
+            while shown().count("\n") < 2:
+                await asyncio.sleep(0.01)
+        await bench.agent.interrupt()
+        await turn
+
+    bench.run(interrupt())
+    (result,) = (event for event in bench.events if isinstance(event, Result))
+    assert shown() == "开始\n[redacted key]\n" and result.text.startswith(shown())
+
+
 def start(bench, command):
     return int(re.search(r"\d+", bench.bash(command, run_in_background=True).text)[0])
 
@@ -159,6 +183,18 @@ def test_a_job_survives_a_checkpoint_until_it_is_stopped(bench, sleep):
     assert f"job {job}: {sleep}" in "".join(bench.agent.session.view.checkpoint.parts)
     assert bench("job", id=job, stop=True).text == "[stopped]"
     assert not bench.alive(mark(sleep)) and not bench.agent.session.view.notes
+
+
+def test_the_user_lists_and_stops_jobs(bench, sleep):
+    assert bench.say("/jobs").text == "There is no background job."
+    job = start(bench, sleep)
+    assert re.fullmatch(rf"{job}  \[running for \S+\]  {sleep}", bench.say("/jobs").text)
+    with pytest.raises(UsageError, match="No job 0"):
+        bench.say("/jobs stop 0")
+    bench.say(f"/jobs stop {job}")
+    assert not bench.alive(mark(sleep))
+    bench.say("Go on.", "Done.")
+    assert f"Job {job} has ended: [stopped by the user]" in bench.server.steps[-1].text
 
 
 def test_jobs_end_with_the_agent_and_a_resume_says_so(bench, sleep):

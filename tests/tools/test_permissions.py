@@ -13,7 +13,7 @@ from scripted import call
 
 from lowtide.store.sessions import Sessions
 from lowtide.tools.access import Access
-from lowtide.tools.sandbox import seatbelt
+from lowtide.tools.sandbox import seatbelt, trial
 
 PRIVATE = "# a private remark\n[]\n"
 
@@ -262,10 +262,26 @@ def test_with_no_working_sandbox_bash_asks(bench, monkeypatch):
     (broken := bench.outside / "bwrap").write_text("#!/bin/sh\necho no namespaces; exit 1\n")
     broken.chmod(0o755)
     monkeypatch.setenv("PATH", f"{bench.outside}:{os.environ['PATH']}")
+    monkeypatch.setattr(trial, "APPARMOR_SWITCH", switch := bench.outside / "switch")
     text = bench.bash("touch a").text
-    assert "no namespaces" in text and "Install bubblewrap" in text
+    assert "no namespaces" in text and "Allow bubblewrap user namespaces" in text
+    switch.write_text("1\n")
+    assert "apparmor_parser" in bench.bash("touch a").text
     assert not (bench.workspace / "a").exists()
     assert not bench.open(answer="once").bash("touch a").error and len(bench.asked) == 1
+
+
+@pytest.mark.usefixtures("sandbox")
+def test_a_hint_names_the_cause(bench):
+    causes = {
+        "npm error code EROFS": "`writable`",
+        "ssh: Could not resolve hostname a.test": "$HTTPS_PROXY",
+        "dial unix /run/docker.sock: operation not permitted": "Unix socket",
+    }
+    for said, remedy in causes.items():
+        text = bench.bash(f"echo '{said}'; exit 1").text
+        assert [each for each in causes.values() if each in text] == [remedy]
+    assert bench.bash("echo 1 failed; exit 1").text == "1 failed\n[exit status 1]"
 
 
 @pytest.mark.usefixtures("sandbox")
@@ -277,7 +293,8 @@ def test_a_bwrap_in_the_workspace_is_not_trusted(bench, monkeypatch):
 
 def test_the_macos_profile_states_inner_zones_after_outer_ones(bench):
     zones = sorted(Access(bench.open().agent.host).zones.items())
-    profile = seatbelt(zones, network=False, unix_sockets=False)
+    profile = seatbelt.profile(zones, network=False, unix_sockets=False)
     hidden = profile.index(f'(deny file-read* (subpath "{bench.home}"))')
     spills = profile.index(f'(allow file-read* (subpath "{bench.agent.session.spills.folder}"))')
-    assert hidden < spills and "network" not in profile
+    assert hidden < spills and "(allow network* " not in profile and "(remote ip)" not in profile
+    assert all(need in profile for need in ("trustd", "/dev/ptmx", '(remote ip "localhost:*")'))

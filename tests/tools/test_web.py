@@ -10,10 +10,11 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from msgspec import structs
 
+from lowtide.core.addresses import is_public
 from lowtide.core.errors import UsageError
-from lowtide.tools import web_fetch, web_search
+from lowtide.tools import hosts, web_search
 
-RESOLVE = web_fetch.resolve
+RESOLVE = hosts.resolve
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -42,7 +43,7 @@ def site(monkeypatch):
         site.looked_up.append(name)
         return ["127.0.0.1"]
 
-    monkeypatch.setattr(web_fetch, "resolve", resolve)
+    monkeypatch.setattr(hosts, "resolve", resolve)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as site:
         site.pages, site.seen, site.looked_up = {}, [], []
         site.url = f"http://docs.test:{site.server_port}"
@@ -70,7 +71,7 @@ def test_a_page_becomes_markdown_from_the_address_that_was_checked(bench, site):
 
 
 def test_loopback_is_refused_by_the_real_resolver(bench, site, monkeypatch):
-    monkeypatch.setattr(web_fetch, "resolve", RESOLVE)
+    monkeypatch.setattr(hosts, "resolve", RESOLVE)
     site.serve("/", "private")
     for name in ("127.0.0.1", "localhost", "2130706433"):
         text = bench("web_fetch", url=f"http://{name}:{site.server_port}/").text
@@ -95,10 +96,8 @@ def test_each_redirect_is_checked(bench, site):
 def test_addresses_are_judged_by_where_they_lead():
     private = "10.0.0.1 100.64.0.1 169.254.0.1 0.0.0.0 224.0.0.1 ::1 fd00::1 fe80::1 fec0::1"
     wrapped = "::ffff:127.0.0.1 64:ff9b::10.0.0.1 2002:7f00:1:: ::127.0.0.1"
-    assert not any(web_fetch.is_public(ip_address(a)) for a in f"{private} {wrapped}".split())
-    assert all(
-        web_fetch.is_public(ip_address(a)) for a in ("1.2.3.4", "2600::1", "64:ff9b::1.2.3.4")
-    )
+    assert not any(is_public(ip_address(a)) for a in f"{private} {wrapped}".split())
+    assert all(is_public(ip_address(a)) for a in ("1.2.3.4", "2600::1", "64:ff9b::1.2.3.4"))
 
 
 def test_size_and_time_are_limited(bench, site):

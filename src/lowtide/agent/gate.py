@@ -16,8 +16,6 @@ async def admit(tool: Tool, call: ToolCall, written: Call) -> None:
             raise Declined(f"Refused: {verdict.reason}")
     if approval := _path_approval(tool, call, written):
         await _require(approval, tool, call)
-    if tool.name == "bash" and not (tool.effect or tool.approval):
-        return  # until it declares its effect, it asks for itself
     if tool.approval:
         approval = await tool.approval(call.arguments, call)
     else:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from lowtide.config import grants
 from lowtide.config.settings import Patch, Settings
 from lowtide.plugins import Host
 from lowtide.plugins.commands import Questioner
@@ -21,6 +22,7 @@ class Options(Struct, kw_only=True, frozen=True):
     resume: bool = False  # the workspace's latest session
     here: bool = False  # resume `session` in this workspace, though it worked in another
     permission_mode: Mode | None = None  # default: as the session was, but never full access
+    allow_hosts: Sequence[str] = ()  # reached without asking
     ask: Asker | None = None  # None: what needs approval is refused
     question: Questioner | None = None  # None: commands do without the user's answers
     max_steps: int | None = None  # in one turn
@@ -28,4 +30,7 @@ class Options(Struct, kw_only=True, frozen=True):
     plugins: Sequence[Callable[[Host], None]] = ()  # set up after those of the settings
 
     def settings(self) -> Settings:
-        return Settings(self.profile, self.patches, home=self.home, extended=bool(self.plugins))
+        settings = Settings(self.profile, self.patches, home=self.home, extended=bool(self.plugins))
+        if self.allow_hosts:
+            grants.allow_hosts(settings, self.allow_hosts)
+        return settings

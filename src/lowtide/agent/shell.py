@@ -1,7 +1,5 @@
 """`!command`: the user's own command. The model is told of it."""
 
-import codecs
-
 import msgspec
 
 from lowtide.agent.attachments import excerpt
@@ -12,8 +10,9 @@ from lowtide.core.live import ToolOutput
 from lowtide.core.prompts import prompt
 from lowtide.core.text import one_line
 from lowtide.plugins import Host, Output
-from lowtide.tools import process
+from lowtide.tools import masking, process
 from lowtide.tools.jobs import verdict
+from lowtide.tools.live_output import LiveOutput
 
 CALL = "!"  # stands for a call's id in the signals of its live output
 _MOST_TOKENS = 4_000
@@ -45,10 +44,12 @@ def as_text(host: Host, output: Output) -> str:
 
 async def _run_freely(host: Host, command: str) -> Output:
     session = host.session
-    capture, decoder = session.spills.capture(), codecs.getincrementaldecoder("utf-8")("replace")
+    capture = session.spills.capture()
+    live = LiveOutput(lambda text: session.emit(ToolOutput(CALL, text)), session.spills.redactor)
+    await masking.learn(host, command)
 
     def take(data: bytes) -> bool:
-        session.emit(ToolOutput(CALL, session.spills.redactor.text(decoder.decode(data))))
+        live.write(data)
         return capture.write(data)
 
     argv = [host.environment.get("SHELL") or "/bin/sh", "-c", command]
@@ -56,4 +57,7 @@ async def _run_freely(host: Host, command: str) -> Output:
         ending = await process.run(process.Launch(argv, host.workspace, host.environment), take)
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot run that with {argv[0]}: {error}. Check $SHELL.") from error
+    finally:
+        live.close()
+    await masking.learn(host, command)
     return Output(capture, status=verdict(ending) if ending else "")

@@ -33,6 +33,7 @@ class AgentOptions(TypedDict, total=False):
     resume: bool
     here: bool
     permission_mode: Mode
+    allow_hosts: Sequence[str]
     ask: Asker
     question: Questioner
     max_steps: int

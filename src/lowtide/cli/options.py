@@ -55,6 +55,13 @@ agent_options = _together(
         "session's read-only.",
     ),
     click.option(
+        "--allow-host",
+        "allow_hosts",
+        multiple=True,
+        metavar="HOST",
+        help="Let commands and web_fetch reach this host without asking. Repeatable.",
+    ),
+    click.option(
         "--max-steps", type=click.IntRange(1), metavar="N", help="Stop a turn after N steps."
     ),
     click.option(

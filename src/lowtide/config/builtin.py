@@ -25,6 +25,8 @@ BUILTINS = {
     "context-planner": Builtin(f"{_CONTEXT}:Planner"),
     "ui-stats": Builtin("lowtide.config.sections:StatsView", ("dsh-experimental-client-ui-stats",)),
     "ui-terminal": Builtin("lowtide.config.sections:TerminalView"),
+    "permissions": Builtin("lowtide.config.grants:Grants"),
+    "masking": Builtin("lowtide.tools.masking"),
     "tool-bash": Builtin("lowtide.tools.bash", ("dsh-tool-bash",)),
     "tool-read": Builtin("lowtide.tools.read"),
     "tool-write": Builtin("lowtide.tools.write"),

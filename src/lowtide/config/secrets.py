@@ -13,6 +13,11 @@ _NAME = (
     r"(?:key|auth|pass|pat|sig|signature|credentials?|secret_key_base)(?:_?\d)?$"
     r"|(?:apikey|(?<![be]os_)(?<!stop_)token|secret|passw(?:or)?d|authorization|cookie)(?:_?\d)?$"
 )
+_VARIABLE = (
+    r"(?:^|_)(?:secrets?|(?<![be]os_)token|passw(?:or)?d|passphrase|apikey|creds)(?:_|$)"
+    r"|(?:^|_)(?:api|access|private|signing|encryption)_keys?(?:_|$)|[a-z\d]_pwd$"
+)
+_ABOUT_A_SECRET = r"_(?:file|path|dir|url|uri|endpoint|name|type|ttl|length|limit|expir\w+)$"
 _SHAPES = (
     r"://(?:[^/\s:@]*:)?([^/\s]+)@",  # the password in a URL, or a token in the user's place
     r"\b(?:Bearer|Basic) +(?=\S*[\dA-Z_=-]\S)(\S{8,})",
@@ -29,6 +34,25 @@ _ORDINARY = r"[A-Za-z][a-z]{0,11}|[A-Z]{1,12}|not-needed|lm-studio"
 def is_secret(name: object) -> bool:
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*|\d+", str(name))
     return bool(re.search(_NAME, "_".join(words).lower()))
+
+
+def has_secret_name(variable: str) -> bool:
+    """Wider than `is_secret`: in a variable's name the telling word may stand anywhere."""
+    name = variable.lower()
+    if re.search(_ABOUT_A_SECRET, name):
+        return False
+    return is_secret(variable) or bool(re.search(_VARIABLE, name))
+
+
+def is_secret_variable(name: str, value: str) -> bool:
+    """By its name, or because it holds a password in a URL or a token of a known kind."""
+    if name.startswith("GIT_CONFIG_"):  # git refuses to run with one of a set missing
+        return False
+    if has_secret_name(name):
+        return bool(value)
+    return any(
+        not re.fullmatch(_ORDINARY, key) for shape in _SHAPES for key in re.findall(shape, value)
+    )
 
 
 def secrets_in(value: Any) -> set[str]:

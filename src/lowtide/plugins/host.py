@@ -20,10 +20,12 @@ from lowtide.core.events import Declared, Queued, State, ToolSpec
 from lowtide.core.hunks import Hunk
 from lowtide.core.live import Notice, ToolOutput
 from lowtide.core.outcome import Outcome
+from lowtide.core.redactor import Redactor
 from lowtide.core.request import Provider
 from lowtide.plugins.commands import Command, Question, Questioner
 from lowtide.plugins.hooks import Hooks
 from lowtide.plugins.permissions import Approval, Permissions
+from lowtide.plugins.rules import Rules
 from lowtide.plugins.schema import Arguments, schema_of
 from lowtide.store.session import Session
 
@@ -126,6 +128,7 @@ class Host(Hooks):
         self.settings, self.session, self.workspace = settings, session, workspace
         self.permissions, self.model = permissions, model
         self.questioner, self.parent = questioner, parent
+        permissions.saved = Rules(settings.home, workspace)
         self.tools: dict[str, Tool] = {}
         self.commands: dict[str, Command] = {}
         self.providers: dict[str, Callable[[Model], Provider]] = {}
@@ -182,7 +185,7 @@ class Host(Hooks):
     @cached_property
     def environment(self) -> dict[str, str]:
         """The environment for child processes, which holds no key."""
-        redact = self.session.spills.redactor.text
+        redact = Redactor(self.settings.secrets).text
         hidden = {*KEY_VARIABLES, *(m.model.key_source for m in self.settings.listed.values())}
         variables = self.settings.environment.items()
         return {k: v for k, v in variables if k not in hidden and redact(v) == v}

@@ -1,64 +1,111 @@
 """The `bash` and `job` tools: shell commands, in a sandbox unless the mode is `full-access`."""
 
-from typing import Annotated
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta, Struct
 
+from lowtide.core.events import Declared
 from lowtide.core.prompts import prompt
-from lowtide.plugins import Host, Output, Section, Tool, ToolCall, ToolError
-from lowtide.tools import process
-from lowtide.tools.jobs import Jobs, verdict
-from lowtide.tools.sandbox import Sandbox
+from lowtide.plugins import Approval, Host, Output, Section, Tool, ToolCall, ToolError
+from lowtide.tools import briefing, ports
+from lowtide.tools.access import Access, scratch
+from lowtide.tools.jobs import Jobs, status_of, verdict
+from lowtide.tools.live_output import LiveOutput
+
+if TYPE_CHECKING:
+    from lowtide.tools.shell import Shell
 
 _LONGEST_COMMAND = 128 * 1024 - 1  # Linux's limit for one argument
 _LONGEST_MS = 86_400_000
-_DENIALS = (
-    *(b"Read-only file system", b"Operation not permitted", b"Network is unreachable"),
-    *(b"not resolve", b"name resolution", b"EAI_AGAIN", b"resource busy"),
-)
-_HINT = "[the sandbox may be the cause: write in $TMPDIR, or ask with unsandboxed=true]"
 
 
 class Settings(Section):
     timeout_ms: Annotated[
         int, Meta(gt=0, description="How long a command may run if its call sets no limit.")
     ] = 120_000
-    network: Annotated[bool, Meta(description="Let sandboxed commands use the network.")] = False
+    network: Annotated[
+        bool, Meta(description="Give sandboxed commands the machine's whole network, unasked.")
+    ] = False
     unix_sockets: Annotated[
         bool, Meta(description="Let them use Unix sockets. Some, like Docker's, lead outside.")
     ] = False
 
 
-class Bash(Struct):
+class Arguments(Struct):
     command: str
     description: str = ""
     timeoutMs: int | None = None
     run_in_background: bool = False
+    port: int = 0
     unsandboxed: bool = False
 
 
 def setup(host: Host, settings: Settings) -> None:
-    sandbox = Sandbox(host, network=settings.network, unix_sockets=settings.unix_sockets)
+    Bash(host, settings)
+    briefing.keep_told(host, network=settings.network)
 
-    async def bash(given: Bash, call: ToolCall) -> Output | str:
+
+class Bash:
+    def __init__(self, host: Host, settings: Settings) -> None:
+        self._host, self._settings = host, settings
+        description = prompt("tool-bash", timeout=settings.timeout_ms)
+        effect = Declared("run", "command")
+        host.add_tool(
+            Tool("bash", description, Arguments, self._run, effect=effect, approval=self._approval)
+        )
+        self._jobs = Jobs(host)
+        host.add_command(ports.command(host, lambda: self._shell.sandbox.open()))
+        host.on("close", lambda: scratch(host).tidy())
+
+    @cached_property
+    def _shell(self) -> "Shell":
+        from lowtide.tools.shell import Shell  # with the proxy, too much for the start
+
+        settings = self._settings
+        return Shell(self._host, network=settings.network, unix_sockets=settings.unix_sockets)
+
+    async def _approval(self, given: Arguments, call: ToolCall) -> Approval | None:
         if "\0" in given.command or len(given.command.encode()) > _LONGEST_COMMAND:
             raise ToolError("A command is under 128 KB and has no NUL. Use `write` for the data.")
-        spills = host.session.spills
-        command = spills.redirected(given.command)
-        launch, confined = await sandbox.launch(command, leave=given.unsandboxed)
-        if given.run_in_background:
-            return jobs.start(given.command, launch)
-        allowed = min(max(0, given.timeoutMs or 0) or settings.timeout_ms, _LONGEST_MS)
-        capture = spills.capture()
-        ending = await process.run(launch, capture.write, allowed / 1000)
-        if ending == 0:
-            return Output(capture, terminal=True)
-        end = capture.read(max(0, capture.size - 2000), 2000)
-        denied = confined and any(denial in end for denial in _DENIALS)
-        status = f"{_HINT}\n{verdict(ending)}" if denied else verdict(ending)
-        return Output(capture, status=status, error=True, terminal=True)
+        if mask := self._host.session.spills.redactor.mask_in(given.command):
+            raise ToolError(
+                f"Refused: {mask} stands for a secret, and the command would get the mask itself. "
+                "Have it read the value from its file or variable, or change the file with edit."
+            )
+        if not 0 <= given.port < 65536 or (given.port and not given.run_in_background):
+            raise ToolError("port is from 1 to 65535, and needs run_in_background.")
+        return await self._shell.approval(given.command, leave=given.unsandboxed)
 
-    host.add_tool(Tool("bash", prompt("tool-bash", timeout=settings.timeout_ms), Bash, bash))
-    jobs = Jobs(host)
-    host.on("after_tool", sandbox.sweep)
-    host.on("close", sandbox.close)
+    async def _run(self, given: Arguments, call: ToolCall) -> Output | str:
+        spills = self._host.session.spills
+        given.command = spills.redirected(given.command)
+        access = await self._shell.confinement(given.command, leave=given.unsandboxed)
+        if given.run_in_background:
+            return await self._start(given, access)
+        allowed = min(max(0, given.timeoutMs or 0) or self._settings.timeout_ms, _LONGEST_MS)
+        capture, live, notes = spills.capture(), LiveOutput(call.show, spills.redactor), list[str]()
+        call.partial = Output(capture, terminal=True)
+
+        def take(data: bytes) -> bool:
+            live.write(data)
+            return capture.write(data)
+
+        try:
+            ending = await self._shell.run(
+                given.command, take, access=access, notes=notes, seconds=allowed / 1000
+            )
+        finally:
+            live.close()
+        status = status_of(notes, verdict(ending) if ending else "")
+        return Output(capture, status=status, error=ending != 0, terminal=True)
+
+    async def _start(self, given: Arguments, access: Access | None) -> str:
+        self._jobs.require_room()
+        opened, close = "", None
+        if given.port and access:
+            network = await self._shell.sandbox.open()
+            opened, close = await ports.offer(self._host, network, given.port, given.command)
+        run = partial(self._shell.run, given.command, access=access)
+        number = self._jobs.start(given.command, run, at_end=close)
+        return f"Started job {number}. {opened}".rstrip()

@@ -15,6 +15,7 @@ Ending = int | Literal["timeout", "full"]  # an exit status, or why we stopped i
 Sink = Callable[[bytes], bool]  # returns False when it wants no more
 
 _CHUNK = 1 << 16
+_SHORTEST_WAIT = 0.01
 _LARGEST_PIPE = 1 << 20
 # Each line names the live groups. Its input ends when we do, even by kill -9.
 _REAPER = 'while read -r line; do live=$line; done; [ -z "$live" ] || kill -s KILL -- $live'
@@ -35,8 +36,17 @@ class Launch(Struct, frozen=True):
 FD = "\0fd"
 
 
-async def run(launch: Launch, sink: Sink, seconds: float | None = None) -> Ending:
-    """Run to the end, with stdout and stderr going to `sink`, then kill what it left behind."""
+async def run(
+    launch: Launch,
+    sink: Sink,
+    seconds: float | None = None,
+    *,
+    excused: Callable[[], float] | None = None,
+) -> Ending:
+    """Run to the end, with stdout and stderr going to `sink`, then kill what it left behind.
+
+    `excused` gives the time so far that does not count against `seconds`.
+    """
     loop = asyncio.get_running_loop()
     ours, theirs = os.pipe()
     gate, opener = os.pipe()
@@ -48,6 +58,7 @@ async def run(launch: Launch, sink: Sink, seconds: float | None = None) -> Endin
         raise
     os.set_blocking(ours, False)
     stopped: list[Ending] = []
+    timer: asyncio.TimerHandle | None
 
     def stop(why: Ending) -> None:
         stopped.append(why)
@@ -65,8 +76,15 @@ async def run(launch: Launch, sink: Sink, seconds: float | None = None) -> Endin
             stop("full")
         return False
 
+    def expire(deadline: float) -> None:
+        nonlocal timer
+        if (left := deadline + (excused() if excused else 0) - loop.time()) > 0:
+            timer = loop.call_later(max(left, _SHORTEST_WAIT), expire, deadline)
+        else:
+            stop("timeout")
+
     loop.add_reader(ours, pump)
-    timer = loop.call_later(seconds, stop, "timeout") if seconds else None
+    timer = loop.call_later(seconds, expire, loop.time() + seconds) if seconds else None
     try:
         _groups.add(child.pid)
         _tell_reaper()

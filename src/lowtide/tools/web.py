@@ -2,8 +2,8 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -24,19 +24,29 @@ class Answer(Struct):
 
 
 @asynccontextmanager
-async def limited(seconds: float, what: str) -> AsyncIterator[None]:
+async def limited(seconds: float, what: str) -> AsyncIterator[asyncio.Timeout]:
     """Give up after `seconds`, and turn each network fault into a result for the model."""
     if "httpx2" not in sys.modules:  # slow enough to hold up the other agents
         await asyncio.to_thread(import_module, "httpx2")
     import httpx2
 
     try:
-        async with asyncio.timeout(seconds):
-            yield
+        async with asyncio.timeout(seconds) as limit:
+            yield limit
     except TimeoutError:
         raise ToolError(f"{what} took over {seconds:g} s and was given up.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         raise ToolError(f"{what} failed: {str(error) or type(error).__name__}") from error
+
+
+@contextmanager
+def paused(limit: asyncio.Timeout) -> Iterator[None]:
+    """The time that the user takes to answer does not count."""
+    loop = asyncio.get_running_loop()
+    left = (limit.when() or 0) - loop.time()
+    limit.reschedule(None)
+    yield
+    limit.reschedule(loop.time() + left)
 
 
 async def exchange(

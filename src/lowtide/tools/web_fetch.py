@@ -1,25 +1,26 @@
-"""The `web_fetch` tool: a public web page as Markdown. Private addresses are refused."""
+"""The `web_fetch` tool: a public web page as Markdown. See `hosts` for which it reaches."""
 
 import asyncio
 import re
-import socket
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urljoin
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
+from lowtide.core.addresses import Address, host_name, is_public
+from lowtide.core.encoding import decode, encoding_of
 from lowtide.plugins import Host, Output, Section, Tool, ToolCall, ToolError
 from lowtide.tools import web
+from lowtide.tools.hosts import Hosts
 
 if TYPE_CHECKING:
     import httpx2
 
 _MOST_REDIRECTS = 10
+_PORTS = {"http": 80, "https": 443}
 _ACCEPT = "text/markdown, text/html;q=0.9, */*;q=0.5"
 _CLUTTER = ("script", "style", "noscript", "template", "svg", "nav", "iframe", "button")
-_NAT64 = ip_network("64:ff9b::/96")
 
 
 class Settings(Section):
@@ -39,8 +40,8 @@ class Fetch(Struct):
 
 def setup(host: Host, settings: Settings) -> None:
     async def web_fetch(given: Fetch, call: ToolCall) -> Output:
-        async with web.limited(settings.timeout_seconds, "The fetch"):
-            url, answer = await _follow(given.url.strip(), settings)
+        async with web.limited(settings.timeout_seconds, "The fetch") as limit:
+            url, answer = await _follow(given.url.strip(), call, settings, limit)
         response = answer.response
         notes = [] if response.is_success else [f"[HTTP {response.status_code}]"]
         notes += [f"[only the first {len(answer.body):,} bytes were read]"] if answer.cut else []
@@ -51,59 +52,44 @@ def setup(host: Host, settings: Settings) -> None:
     host.add_tool(Tool("web_fetch", description, Fetch, web_fetch, read_only=True))
 
 
-async def resolve(name: str) -> list[str]:
-    try:
-        found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
-    except socket.gaierror as error:
-        raise ToolError(f"Cannot find the host {name}: {error.strerror}.") from error
-    return [*dict.fromkeys(str(entry[4][0]) for entry in found)]
-
-
-def is_public(address: IPv4Address | IPv6Address) -> bool:
-    if isinstance(address, IPv6Address):
-        inner = IPv4Address(address.packed[12:]) if address in _NAT64 else None
-        if inner := inner or address.ipv4_mapped or address.sixtofour:
-            return is_public(inner)
-        if address.is_site_local:
-            return False
-    return address.is_global and not address.is_multicast and not address.is_reserved
-
-
-async def _follow(given: str, settings: Settings) -> tuple[str, web.Answer]:
+async def _follow(
+    given: str, call: ToolCall, settings: Settings, limit: asyncio.Timeout
+) -> tuple[str, web.Answer]:
     import httpx2
 
-    url = httpx2.URL(given)
+    url, hosts, allowed = httpx2.URL(given), Hosts(call.host, private=settings.allow), set[str]()
     for _ in range(_MOST_REDIRECTS + 1):
-        if url.scheme not in ("http", "https") or not url.host or not 0 <= (url.port or 0) < 65536:
-            raise ToolError(f"{url} is not an http or https URL.")
-        answer = await _get(url, settings)
+        name, port = _destination(url)
+        asked = hosts.approval(name, port, tool=call.name, action=str(url))
+        if asked and name not in allowed:
+            with web.paused(limit):
+                await call.host.permissions.require(structs.replace(asked, call=call.id))
+            allowed.add(name)
+        answer = await _get(url, await hosts.addresses(name, port), settings)
         if not answer.response.has_redirect_location:
             return str(url), answer
         url = url.join(answer.response.headers["location"])
     raise ToolError(f"The page redirects more than {_MOST_REDIRECTS} times.")
 
 
-async def _get(url: "httpx2.URL", settings: Settings) -> web.Answer:
-    """Connect to an address that was checked: a second look-up could give another."""
+def _destination(url: "httpx2.URL") -> tuple[str, int]:
+    with suppress(ValueError):
+        if url.scheme in _PORTS and 0 <= (url.port or 0) < 65536:
+            return host_name(url.raw_host.decode()), url.port or _PORTS[url.scheme]
+    raise ToolError(f"{url} is not an http or https URL.")
+
+
+async def _get(url: "httpx2.URL", addresses: list[Address], settings: Settings) -> web.Answer:
     import httpx2
 
-    name = url.raw_host.decode()
-    addresses = [ip_address(address) for address in await resolve(name)]
-    for address in addresses:
-        if not is_public(address) and not _is_allowed(name, address, settings.allow):
-            raise ToolError(
-                f"Refused: {name} is at {address}, which is not a public address. "
-                "The user can list it under `allow` in the row tool-web-fetch."
-            )
-
-    async def at(address: IPv4Address | IPv6Address) -> web.Answer:
+    async def at(address: Address) -> web.Answer:
         return await web.exchange(
             "GET",
             url.copy_with(host=str(address)),
             settings.max_bytes,
             proxied=is_public(address),
             headers={"host": url.netloc.decode(), "accept": _ACCEPT},
-            extensions={"sni_hostname": name},
+            extensions={"sni_hostname": url.raw_host.decode()},
         )
 
     for address in addresses[:-1]:
@@ -112,23 +98,15 @@ async def _get(url: "httpx2.URL", settings: Settings) -> web.Answer:
     return await at(addresses[-1])
 
 
-def _is_allowed(name: str, address: IPv4Address | IPv6Address, allowed: list[str]) -> bool:
-    for entry in allowed:
-        with suppress(ValueError):  # it is a name, and not this one
-            if entry.lower() == name or address in ip_network(entry, strict=False):
-                return True
-    return False
-
-
 def _as_text(url: str, answer: web.Answer) -> str:
     response = answer.response
     kind = response.headers.get("content-type", "text/plain").partition(";")[0].strip().lower()
     if "html" in kind:
         return _markdown(url, answer.body, response.charset_encoding)
-    text = answer.body.decode(response.encoding or "utf-8", errors="replace")
-    if "\0" in text or kind == "application/pdf":
+    stated = response.encoding if response.charset_encoding else None
+    if kind == "application/pdf" or not (encoding := stated or encoding_of(answer.body)):
         raise ToolError(f"That is {kind}, not text. Download it with bash.")
-    return text.removeprefix("\ufeff")
+    return decode(answer.body, encoding)
 
 
 def _markdown(url: str, html: bytes, charset: str | None) -> str:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Meta, Struct, field, structs
 
-from lowtide.context.spill import decode
+from lowtide.core.encoding import decode
 from lowtide.core.text import one_line
 from lowtide.plugins import Host, Section, Tool, ToolCall, ToolError
 from lowtide.tools import web

@@ -1,0 +1,42 @@
+"""Where credentials usually lie under the user's home folder."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+_USUAL = """
+    .ssh .gnupg .password-store .netrc .git-credentials .config/git/credentials
+    .aws .azure .config/gcloud .boto .s3cfg .oci .aliyun .ossutilconfig .tccli .config/doctl
+    .config/rclone .kube .docker/config.json .config/containers/auth.json .vault-token
+    .terraform.d/credentials.tfrc.json .config/gh .config/hub .config/glab-cli .config/op
+    .npmrc .pypirc .config/pypoetry/auth.toml .local/share/uv/credentials .gem/credentials
+    .cargo/credentials .cargo/credentials.toml .config/composer/auth.json .pgpass .my.cnf
+    .cache/huggingface/token .cache/huggingface/stored_tokens .kaggle
+    .claude/.credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json
+    .local/share/opencode/auth.json .pi/agent/auth.json .config/github-copilot
+    .bash_history .zsh_history .local/share/fish/fish_history
+    .local/share/keyrings .mozilla .config/google-chrome .config/chromium Library/Keychains
+"""
+_NAMED_BY = (
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "KUBECONFIG",
+    "NETRC",
+)
+
+
+def user_home(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("HOME") or os.path.expanduser("~"))  # noqa: PTH111 - never raises
+
+
+def credential_paths(environment: Mapping[str, str]) -> list[str]:
+    """Those that exist now."""
+    home = user_home(environment)
+    configuration = environment.get("XDG_CONFIG_HOME")
+    paths = [f"{home}/{name}" for name in _USUAL.split()]
+    if configuration:
+        inner = (name for name in _USUAL.split() if name.startswith(".config/"))
+        paths += [configuration + name.removeprefix(".config") for name in inner]
+    for variable in _NAMED_BY:
+        paths += environment.get(variable, "").split(os.pathsep)
+    return [path for path in paths if path.startswith("/") and os.access(path, os.F_OK)]

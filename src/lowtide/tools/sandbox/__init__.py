@@ -1,0 +1,1 @@
+"""Running commands inside the access map: bubblewrap on Linux, `sandbox-exec` on macOS."""
