@@ -27,6 +27,11 @@ def inert(text: str) -> str:
     return _CONTROLS.sub("", without_escapes(text))
 
 
+def spelled_out(text: str) -> str:
+    """For an approval: what would be obeyed, hidden or reordered is written as an escape."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
 def one_line(text: str, width: int) -> str:
     line = " ".join(text[: width * 8].split())
     return line if len(line) <= width else line[: width - 1] + "…"

@@ -2,11 +2,14 @@
 
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
+from lowtide.core.events import Call
 from lowtide.core.text import one_line
 from lowtide.plugins import Declared, Host, Tool, ToolCall, ToolError
 
+_NAME = "todo_write"
 _MARKS = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
 _MOST = 100
 
@@ -22,7 +25,15 @@ class Todos(Struct):
 
 def setup(host: Host, settings: object) -> None:
     description = "Replace your task list. Keep one for long work: it survives checkpoints."
-    host.add_tool(Tool("todo_write", description, Todos, todo_write, effect=Declared("read")))
+    host.add_tool(Tool(_NAME, description, Todos, todo_write, effect=Declared("read")))
+
+
+def todos_in(call: Call) -> list[Todo]:
+    """The list that `call` writes, for an interface to show."""
+    try:
+        return msgspec.json.decode(call.arguments, type=Todos).todos if call.name == _NAME else []
+    except (msgspec.DecodeError, RecursionError):
+        return []
 
 
 async def todo_write(given: Todos, call: ToolCall) -> str:

@@ -31,11 +31,6 @@ def marked(text: str, search: str) -> Markup:
     )
 
 
-def spelled_out(text: str) -> str:
-    """For an approval: nothing in a command may be invisible, or reorder what is around it."""
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
-
-
 def _opening(url: object) -> str:
     """Only a web address is a link. A relative one would resolve under the token."""
     if not _WEB_LINK.match(str(url)):

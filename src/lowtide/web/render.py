@@ -1,7 +1,6 @@
 """Templates in the reader's language, and what a request carries."""
 
 import time
-from contextlib import suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -18,13 +17,12 @@ from lowtide.config.sections import StatsView
 from lowtide.context import recall
 from lowtide.core import calls, hunks
 from lowtide.core.errors import UsageError
-from lowtide.core.events import Call
-from lowtide.core.text import clean, one_line, without_escapes
+from lowtide.core.text import clean, one_line, spelled_out, without_escapes
 from lowtide.insight import wording
 from lowtide.insight.page import macros, templates_in
 from lowtide.insight.phrases import Phrasebook
 from lowtide.plugins.permissions import MODES
-from lowtide.tools.todo import Todo, Todos
+from lowtide.tools.todo import todos_in
 from lowtide.web import markup
 from lowtide.web.gauge import gauge
 from lowtide.web.hub import Hub
@@ -110,14 +108,6 @@ def _when(moment: float) -> str:
     return time.strftime(shape, then)
 
 
-def _todos(call: Call) -> list[Todo]:
-    """The task list that a call sets, if it sets one."""
-    with suppress(msgspec.DecodeError, RecursionError):
-        if call.name == "todo_write":
-            return msgspec.json.decode(call.arguments, type=Todos).todos
-    return []
-
-
 @cache
 def _environment(language: str) -> Environment:
     environment = templates_in(Path(__file__).with_name("templates"))
@@ -125,7 +115,7 @@ def _environment(language: str) -> Environment:
         "markdown": markup.markdown,
         "marked": markup.marked,
         "numbered": hunks.numbered,
-        "spelled_out": markup.spelled_out,
+        "spelled_out": spelled_out,
         "plain": without_escapes,
         "line": one_line,
         "json": lambda value: msgspec.json.encode(value).decode(),
@@ -135,7 +125,7 @@ def _environment(language: str) -> Environment:
         "arguments": calls.arguments,
         "untagged": plan_mode.untagged,
         "signed": hunks.count,
-        "todos": _todos,
+        "todos": todos_in,
         "text_of": recall.text_of,
     }
     say = PagePhrasebook(language)
