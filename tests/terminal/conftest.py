@@ -98,3 +98,16 @@ def terminal(lowtide):
     yield start
     for each in opened:
         os.close(each.fd)
+
+
+@pytest.fixture
+def editor(lowtide):
+    """Gives the environment in which the user's editor is this shell script."""
+
+    def install(script):
+        path = lowtide.folder / "editor"
+        path.write_text(f"#!/bin/sh\n{script}\n")
+        path.chmod(0o700)
+        return {"VISUAL": str(path)}
+
+    return install

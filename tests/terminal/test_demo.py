@@ -28,7 +28,7 @@ def test_the_log_shows_that_each_mechanism_fired(tmp_path):
         assert RULE in "".join(fold.parts)
     assert any(RULE in reply.text and reply.seq > folds[0].seq for reply in replies)
     assert results[-1].tool == "recall" and BURIED in results[-1].text
-    assert options.permission_mode == "workspace-write"
+    assert options.permission_mode is None
 
 
 def test_the_demo_leaves_the_users_home_alone(lowtide):

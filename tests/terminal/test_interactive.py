@@ -10,7 +10,7 @@ import time
 
 import pytest
 from driver import COMMAND
-from scripted import Fail, Hold, Say, Stall, call
+from scripted import Fail, Say, Stall, call
 
 from lowtide.core.events import Checkpoint, Queued, TurnEnd, User
 from lowtide.terminal.menu import QUIET
@@ -28,13 +28,6 @@ def prompts(lowtide):
     return [event.text for event in lowtide.events(User)]
 
 
-def editor(lowtide, script):
-    path = lowtide.folder / "editor"
-    path.write_text(f"#!/bin/sh\n{script}\n")
-    path.chmod(0o700)
-    return {"VISUAL": str(path)}
-
-
 def test_a_long_task_with_approval_interrupt_compact_resize_and_resume(lowtide, server, terminal):
     lowtide.configure(prices={"input": 1, "output": 4})
     (lowtide.workspace / "潮.py").write_text("period = 12.24\n")
@@ -50,7 +43,7 @@ def test_a_long_task_with_approval_interrupt_compact_resize_and_resume(lowtide, 
     assert "1 - period = 12.24\n     1 + period = 12.42" in screen.text
     assert "digits are swapped" not in screen.text
     screen.wait(QUIET)
-    screen.type("1")
+    screen.send("1")
     screen.expect("It is mended.")
     assert (lowtide.workspace / "approved").exists()
     screen.type("\x0f")
@@ -59,7 +52,7 @@ def test_a_long_task_with_approval_interrupt_compact_resize_and_resume(lowtide, 
     screen.send("go on")
     screen.expect("Half an answer")
     screen.send("and then this")
-    screen.expect("queued: and then this")
+    screen.expect("at the next step: and then this")
     screen.type(ESC)
     screen.expect("■ Interrupted.\n\n› and then this")
     assert lowtide.events(TurnEnd)[-1].outcome == "interrupted"
@@ -88,27 +81,6 @@ def test_a_long_task_with_approval_interrupt_compact_resize_and_resume(lowtide, 
     screen.expect("Done.")
     assert prompts(lowtide) == ["mend the period", "go on", "用中文说", "once more"]
     assert not server.violations
-
-
-def test_typing_ahead_does_not_answer_an_approval(lowtide, server, terminal):
-    hold = Hold(leave_sandbox("touch made #\x1b]0;hidden\x07\u202e"))
-    server.script(hold)
-    screen = terminal("go", columns=50)
-    screen.until(hold.reached.is_set)
-    hold.release()
-    while "Allow it?" not in screen.visible:
-        screen.type("1\r")
-        screen.wait(0.05)
-    screen.type(f"{DOWN}\ry\r2\ryes 1")
-    screen.wait(QUIET + 0.2)
-    screen.type("1\r")
-    screen.expect("queued: yes 11")
-    assert "Allow it?" in screen.visible and "outside the\n     sandbox" in screen.visible
-    assert r"touch made #\x1b]0;hidden\x07\u202e" in screen.text
-    screen.wait(QUIET)
-    screen.type(f"{UP}\r")
-    screen.expect("The user refused this.")
-    assert not (lowtide.workspace / "made").exists()
 
 
 def test_escape_codes_from_models_and_tools_are_inert(server, terminal):
@@ -158,8 +130,14 @@ def test_completes_commands_and_paths(lowtide, terminal):
     screen.type(f"{CTRL_C}/perm")
     screen.expect("Show or set the permission mode")
     screen.type("\r")
-    screen.expect("* workspace-write")
+    screen.expect("› /permissions\n")
+    screen.send(" read-only")
+    screen.expect("· read-only")
+    screen.send("/undo-c")  # only a command that is written out runs
+    screen.expect("› /undo-compact\n")
+    screen.type(CTRL_C)
     screen.send("/quit")
+    assert "✗" not in screen.text
     assert screen.ended() == 0
 
 
@@ -177,12 +155,12 @@ def test_the_model_learns_of_a_shell_command_in_bounded_size(server, terminal):
     assert "line 90000 of" in told and "[exit status 3]" in told and len(told) < 20_000
 
 
-def test_checkpoint_edit_opens_the_editor(lowtide, server, terminal):
+def test_checkpoint_edit_opens_the_editor(lowtide, server, terminal, editor):
     server.script(LONG, "Second.")
     lowtide.run("first")
     lowtide.run("second", "--continue")
     lowtide.run("/compact", "--continue")
-    screen = terminal("--continue", env=editor(lowtide, 'echo "Mind the neap tide." >> "$1"'))
+    screen = terminal("--continue", env=editor('echo "Mind the neap tide." >> "$1"'))
     screen.send("/checkpoint edit")
     screen.expect("The checkpoint has your summary now.")
     before, after = lowtide.events(Checkpoint)

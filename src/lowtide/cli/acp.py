@@ -15,9 +15,16 @@ from lowtide.core.errors import UsageError
 
 @click.command()
 @agent_options
-def command(**given: Any) -> None:
+@click.option("--setup", is_flag=True, hidden=True)  # how an editor runs `lowtide setup`
+@click.pass_context
+def command(context: click.Context, /, setup: bool, **given: Any) -> None:
     """Speak the Agent Client Protocol on stdio, for an editor."""
     options = Options(**given)
+    if setup:
+        from lowtide.cli.setup import command as set_up
+
+        context.invoke(set_up, profile=options.profile)
+        return
     if options.resume or options.session:
         raise UsageError("The editor chooses the session. Leave out --continue and --session.")
     require_extra("acp", "`lowtide acp`")

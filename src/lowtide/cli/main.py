@@ -12,7 +12,7 @@ from lowtide.core.errors import LowtideError, UsageError
 from lowtide.core.text import inert
 
 COMMANDS = (
-    *("chat", "run", "demo", "web", "stats", "doctor", "replay"),
+    *("chat", "run", "setup", "demo", "web", "stats", "doctor", "replay"),
     *("sessions", "config", "plugin", "acp", "completion"),
 )
 INTERRUPTED = 130

@@ -21,7 +21,7 @@ from lowtide.demo.script import CHAPTERS, LARGE, SMALL, Chapter
 from lowtide.insight.terminal import stats_text
 from lowtide.plugins import Host
 from lowtide.terminal.rows import ACCENT, BOLD, DIM, block, paint
-from lowtide.terminal.status import status
+from lowtide.terminal.status import status_rows
 from lowtide.terminal.transcript import Transcript
 
 _WORD, _PAUSE = 0.008, 0.7  # seconds, on a terminal
@@ -83,7 +83,7 @@ async def tour(folder: Path) -> Options:
                 transcript.say((await agent.submit(command)).text)
                 model.drop_cache()
             await _play(agent, model, chapter, transcript)
-            transcript.add("status", [status(agent, width())])
+            transcript.add("status", status_rows(agent, transcript.activity, width()))
         await heading(f"{len(CHAPTERS) + 1}. Stats", _STATS)
         transcript.prompt("/stats")
         transcript.say(stats_text(agent.session.events(), width()))

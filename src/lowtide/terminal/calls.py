@@ -1,63 +1,105 @@
-"""A tool call as one line, with its diff or the end of its error below."""
+"""A tool call as one row, with its diff or the end of its output below."""
+
+from collections.abc import Sequence
 
 from lowtide.core import calls, hunks
 from lowtide.core.events import Call, Result
 from lowtide.core.figures import seconds
+from lowtide.core.hunks import Hunk
 from lowtide.core.layout import clip
-from lowtide.terminal.rows import BAD, BOLD, DIM, GOOD, ScreenRow, clipped, width_of, wrapped
+from lowtide.core.text import spelled_out
+from lowtide.terminal.rows import (
+    BAD,
+    BOLD,
+    DIM,
+    GOOD,
+    WARN,
+    ScreenRow,
+    clipped,
+    width_of,
+    wrapped,
+)
+from lowtide.tools.todo import todos_in
 
 _DIFF_LINES = 40
-_ERROR_LINES = 4
-_TODO_MARKS = {"completed": ("✓", DIM), "in_progress": ("▸", BOLD)}
+_OUTPUT_LINES = 4
+_SIGN_STYLES = {"+": GOOD, "-": BAD, " ": DIM}
+_TODO_MARKS = {"completed": ("✓", DIM), "in_progress": ("▸", BOLD), "pending": ("○", "")}
 
 
 def call_row(call: Call, mark: tuple[str, str], note: str, width: int) -> ScreenRow:
     """The subject gives way first, so that the tool's name and the note stay in view."""
-    subject = calls.subject(call, 400)
     head, tail = [mark, (BOLD, f" {call.name}")], [(DIM, f"  {note}")] if note else []
-    subject = clip(subject, max(12, width - width_of(head + tail) - 1))
+    subject = clip(calls.subject(call, 400), max(12, width - width_of(head + tail) - 1))
     return clipped([*head, ("", f" {subject}".rstrip()), *tail], width)
 
 
-def result_rows(call: Call, result: Result, width: int) -> list[ScreenRow]:
-    lines, below = result.text.rstrip().split("\n"), list[ScreenRow]()
-    notes = [f"{len(lines):,} lines" if len(lines) > 1 else clip(lines[0][:200], 32)]
-    if result.hunks:
-        added, removed = hunks.count(result.hunks, "+"), hunks.count(result.hunks, "-")
-        notes = [] if result.hunks[-1].cut else [f"+{added} −{removed}"]
-        below = _diff(result.hunks, width)
+def result_rows(call: Call, result: Result, width: int, *, with_diff: bool) -> list[ScreenRow]:
+    notes = [_size(result), seconds(result.seconds) if (result.seconds or 0) >= 1 else ""]
+    mark, below = (GOOD, "●"), list[ScreenRow]()
+    if result.ended == "declined":
+        mark, notes, below = (WARN, "⊘"), ["declined"], _ending(result.text, width)
+    elif result.ended == "stopped":
+        mark, notes[0], below = (WARN, "■"), "stopped", _ending(result.text, width)
     elif result.error:
-        notes, ending = [], [line for line in lines if line.strip()][-_ERROR_LINES:]
-        margin = [("", "  ")]
-        below = [r for line in ending for r in wrapped([(DIM, line[:300])], width, margin)]
-    elif result.spill:
-        notes = [f"{result.spill.size:,} bytes"]
-    elif call.name == "todo_write":
+        mark, notes[0], below = (BAD, "✗"), "", _ending(result.text, width)
+    else:
         below = _todos(call, width)
-    if (result.seconds or 0) >= 1:
-        notes.append(seconds(result.seconds))
-    mark = (BAD, "✗") if result.error else (GOOD, "●")
-    return [call_row(call, mark, " · ".join(notes), width), *below]
+    if with_diff:
+        below += diff_rows(result.hunks, width)
+    return [call_row(call, mark, " · ".join(filter(None, notes)), width), *below]
 
 
-def _diff(changes: list[hunks.Hunk], width: int) -> list[ScreenRow]:
-    rows, room = list[ScreenRow](), _DIFF_LINES
+def output_rows(output: str, width: int) -> list[ScreenRow]:
+    """The end of what a running command has printed. A progress bar shows as it stands."""
+    lines = (line.rstrip().rpartition("\r")[2] for line in output.split("\n"))
+    return [clipped([(DIM, f"  {line}")], width) for line in lines if line][-_OUTPUT_LINES:]
+
+
+def diff_rows(
+    changes: Sequence[Hunk], width: int, most: int | None = _DIFF_LINES
+) -> list[ScreenRow]:
+    """Up to `most` lines. Files are named if there are several."""
+    rows, shown = list[ScreenRow](), 0
+    named = None if len({hunk.path for hunk in changes}) > 1 or not changes else changes[0].path
     for hunk in changes:
-        rows += [[(DIM, "     ⋮")]] if rows else []
-        for line in list(hunks.numbered(hunk))[:room]:
-            style = {"+": GOOD, "-": BAD}.get(line.sign, DIM)
+        if hunk.path != named:
+            named = hunk.path
+            rows += wrapped([(BOLD, spelled_out(hunk.path))], width, [("", "  ")])
+        elif rows:
+            rows.append([(DIM, "     ⋮")])
+        for line in hunks.numbered(hunk):
+            if shown == most:
+                return [*rows, clipped([(DIM, "     ⋮ ctrl+t shows the rest")], width)]
+            style, shown = _SIGN_STYLES[line.sign], shown + 1
             margin = [(DIM, f"{line.number:>6} "), (style, f"{line.sign} ")]
-            rows += wrapped([(style, line.text)], width, margin)
-        room -= len(hunk.lines)
-        if room < 0 or hunk.cut:
-            return [*rows, clipped([(DIM, "     ⋮ the rest is not shown")], width)]
+            rows += wrapped([(style, spelled_out(line.text))], width, margin)
+        if hunk.cut:
+            rows += wrapped(
+                [(WARN, "⋮ the change goes on, too long to show")], width, [("", "     ")]
+            )
     return rows
 
 
+def _size(result: Result) -> str:
+    if result.hunks:
+        added, removed = hunks.count(result.hunks, "+"), hunks.count(result.hunks, "-")
+        return "" if result.hunks[-1].cut else f"+{added} −{removed}"
+    if result.spill:
+        return f"{result.spill.size:,} bytes"
+    if (lines := result.text.rstrip().count("\n") + 1) > 1:
+        return f"{lines:,} lines"
+    return clip(result.text[:200].strip().partition("\n")[0], 32)
+
+
+def _ending(text: str, width: int) -> list[ScreenRow]:
+    lines = [line for line in text.split("\n") if line.strip()][-_OUTPUT_LINES:]
+    return [row for line in lines for row in wrapped([(DIM, line[:300])], width, [("", "  ")])]
+
+
 def _todos(call: Call, width: int) -> list[ScreenRow]:
-    rows, todos = [], calls.arguments(call).get("todos")
-    for todo in todos if isinstance(todos, list) else ():
-        if isinstance(todo, dict):
-            mark, style = _TODO_MARKS.get(str(todo.get("status")), ("○", ""))
-            rows.append(clipped([(style, f"  {mark} {todo.get('content')}")], width))
+    rows = []
+    for todo in todos_in(call):
+        mark, style = _TODO_MARKS[todo.status]
+        rows.append(clipped([(style, f"  {mark} {todo.content}")], width))
     return rows

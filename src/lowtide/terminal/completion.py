@@ -8,9 +8,15 @@ from prompt_toolkit.document import Document
 
 from lowtide.agent import mentions
 from lowtide.agent.agent import Agent
-from lowtide.plugins.permissions import MODES
 
-_COMMAND = re.compile(r"/([\w-]*)(?: +(\S*))?")
+_COMMAND = re.compile(r"/([\w:.-]*)(?: +(\S*))?")
+
+
+def commands_starting(agent: Agent, typed: str) -> list[str]:
+    """Each as `/name`. One that is written out comes first."""
+    calls = (f"/{name}" for name in agent.host.commands)
+    begun = [call for call in calls if typed and call.startswith(typed)]
+    return sorted(begun, key=lambda call: call != typed)
 
 
 class Completions(Completer):
@@ -34,12 +40,12 @@ class Completions(Completer):
             yield from self._commands(call[1]) if call[2] is None else self._values(*call.groups())
 
     def _commands(self, start: str) -> Iterator[Completion]:
-        for command in sorted(self._agent.host.commands.values(), key=lambda c: c.name != start):
-            if command.name.startswith(start):
-                shown = f"/{command.name} {command.usage}".rstrip()
-                yield Completion(f"/{command.name}", -len(start) - 1, shown, command.help)
+        for call in commands_starting(self._agent, f"/{start}"):
+            command = self._agent.host.commands[call[1:]]
+            remark = f"skill: {command.help}" if command.kind == "skill" else command.help
+            yield Completion(call, -len(start) - 1, command.synopsis, remark)
 
     def _values(self, name: str, start: str) -> Iterator[Completion]:
-        known = {"model": self._agent.settings.usable(), "permissions": [*map(str, MODES)]}
-        values = known.get(name, [])
+        command = self._agent.host.commands.get(name)
+        values = command.values() if command else ()
         return (Completion(value, -len(start)) for value in values if value.startswith(start))

@@ -31,6 +31,7 @@ _PIECE = 200  # characters; the screen cannot keep a tall live area in place thr
 _OPENERS = re.compile(r"[*`\[<|]|~~|\b_")
 _BREAKS = re.compile(r"[ ，。；、](?=[^\W\d_])")  # before a letter, which starts no block
 _INDENT = re.compile(r"[ >]{0,40}")
+_PLAN_TAGS = ("<plan>", "</plan>")  # they show as rules
 _FENCES = re.compile(r"```|~~~")
 
 
@@ -51,7 +52,7 @@ class Markdown:
         *whole, last = (self._unfinished + text).split("\n")
         *more, self._unfinished = _broken(last)
         new = [piece for line in whole for piece in _broken(line)] + more
-        self._lines += map(safe, new)
+        self._lines += ("***" if line.strip() in _PLAN_TAGS else safe(line) for line in new)
         rows = self._settle(closing=False) if new else []
         self._arrived += len(text)
         return rows + self._settle_head() if self._arrived > _PIECE else rows

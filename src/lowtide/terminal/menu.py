@@ -1,100 +1,155 @@
-"""Lists to choose from: completions, sessions to resume, and the answers to an approval."""
+"""The ways to answer: pick from a list, choose a numbered answer, or write a line."""
 
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Generic, TypeVar
+from unicodedata import normalize
 
-from lowtide.core.layout import cells
-from lowtide.terminal.rows import ACCENT, BOLD, DIM, ScreenRow, clipped, wrapped
+from lowtide.core.layout import cells, clip
+from lowtide.terminal.rows import ACCENT, BOLD, DIM, ScreenRow, block, clipped, wrapped
 
+T = TypeVar("T")
 Entry = tuple[str, str]  # a label, and a remark beside it
 
+QUIET = 0.6  # seconds with no key, after which the user is taken to have seen a question
 _SHOWN = 8
 _CHOSEN = f"{BOLD} {ACCENT}"
-QUIET = 0.6  # seconds with no key after which a question takes an answer
 
 
 def listing(entries: Sequence[Entry], chosen: int | None, width: int) -> list[ScreenRow]:
-    """The entries around the chosen one."""
+    """The entries around the chosen one. Labels give way to remarks, up to half of the width."""
     top = max(0, min((chosen or 0) - _SHOWN // 2, len(entries) - _SHOWN))
     shown = entries[top : top + _SHOWN]
-    column = min(width // 2, max((cells(label) for label, _ in shown), default=0))
+    labels = max((cells(label) for label, _ in shown), default=0)
+    remarks = max((cells(remark) for _, remark in shown), default=0)
+    column = min(labels, max(width // 2, width - remarks - 4))
     rows = []
     for index, (label, remark) in enumerate(shown, top):
-        lead = (_CHOSEN, f"❯ {label}") if index == chosen else ("", f"  {label}")
-        gap = " " * (max(0, column - cells(label)) + 2) if remark else ""
-        rows.append(clipped([lead, (DIM, gap + remark)], width))
+        style, mark = (_CHOSEN, "❯") if index == chosen else ("", " ")
+        label = clip(label, column)
+        gap = " " * (column - cells(label) + 2) if remark else ""
+        rows.append(clipped([(style, f"{mark} {label}"), (DIM, gap + remark)], width))
     if len(entries) > _SHOWN:
         rows.append([(DIM, f"  {0 if chosen is None else chosen + 1} of {len(entries)}")])
     return rows
 
 
-class Menu(ABC):
-    """A choice that the user has yet to make. `answer` gets its index, or None."""
+class Menu(ABC, Generic[T]):
+    """A question on the screen. It is answered in the editor, and `answer` is None if it is not."""
 
-    def __init__(self, count: int) -> None:
-        self.offered: Sequence[int] = range(count)
-        self.chosen: int | None = None  # a place in `offered`
-        self.answer: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
-        self.typed("")
+    hint: str
 
-    @abstractmethod
-    def typed(self, draft: str) -> None:
-        """The user has changed the draft."""
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.answer: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
 
     @abstractmethod
-    def rows(self, width: int) -> list[ScreenRow]: ...
+    def enter(self, text: str) -> bool:
+        """Enter is pressed with `text` in the editor. Say whether that was meant for the menu."""
+
+    def typed(self, text: str) -> None:
+        """The editor's text has changed."""
 
     def move(self, by: int) -> None:
-        if count := len(self.offered):
-            self.chosen = min(by, 0) % count if self.chosen is None else (self.chosen + by) % count
-
-    def decide(self, index: int | None) -> None:
-        if not self.answer.done():
-            self.answer.set_result(index)
-
-
-class Picker(Menu):
-    """Typing narrows the list."""
-
-    def __init__(self, title: str, entries: Sequence[Entry]) -> None:
-        self._title, self._entries = title, entries
-        super().__init__(len(entries))
-
-    def typed(self, draft: str) -> None:
-        wanted, entries = draft.strip().lower(), enumerate(self._entries)
-        self.offered = [index for index, entry in entries if wanted in " ".join(entry).lower()]
-        self.chosen = 0 if self.offered else None
+        """Up or Down is pressed."""
 
     def rows(self, width: int) -> list[ScreenRow]:
-        entries = [self._entries[index] for index in self.offered]
-        found = listing(entries, self.chosen, width) or [[(DIM, "  No match")]]
-        return wrapped([(BOLD, self._title)], width) + found
+        return block(self.title, BOLD, width)
+
+    def decide(self, answer: T | None) -> None:
+        if not self.answer.done():
+            self.answer.set_result(answer)
 
 
-class Question(Menu):
-    """It may appear in the middle of typing, so it has no default and waits for a pause."""
+class TextField(Menu[str]):
+    hint = "enter to answer · esc to go back"
 
-    def __init__(self, title: str, labels: Sequence[str]) -> None:
-        self._title, self._labels = title, labels
-        super().__init__(len(labels))
+    def enter(self, text: str) -> bool:
+        self.decide(text)
+        return True
 
-    @property
-    def ready(self) -> bool:
-        return time.monotonic() - self._disturbed >= QUIET
 
-    def typed(self, draft: str) -> None:
-        self.chosen, self._disturbed = None, time.monotonic()
+class Picker(Menu[int]):
+    """A list that the user has asked for. Typing narrows it."""
+
+    hint = "↑↓ or type to narrow · enter to choose · esc to go back"
+
+    def __init__(self, title: str, entries: Sequence[Entry]) -> None:
+        super().__init__(title)
+        self._entries = entries
+        self.typed("")
+
+    def enter(self, text: str) -> bool:
+        if self._matching:
+            self.decide(self._matching[self._at])
+        return True
+
+    def typed(self, text: str) -> None:
+        wanted, entries = text.strip().lower(), enumerate(self._entries)
+        self._matching = [index for index, entry in entries if wanted in " ".join(entry).lower()]
+        self._at = 0
 
     def move(self, by: int) -> None:
-        if self.ready:
-            super().move(by)
+        self._at = (self._at + by) % max(1, len(self._matching))
+
+    def rows(self, width: int) -> list[ScreenRow]:
+        entries = [self._entries[index] for index in self._matching]
+        return super().rows(width) + (listing(entries, self._at, width) or [[(DIM, "  No match")]])
+
+
+class Numbered(Menu[int]):
+    """It comes unasked, perhaps in the middle of typing, so no single key answers it.
+
+    It has no default. After a pause, an arrow or a number alone chooses, and Enter confirms.
+    Whatever else is typed is a message like any other.
+    """
+
+    hint = "a number or ↑↓, then enter · esc to interrupt"
+
+    def __init__(self, title: str, labels: Sequence[str], aliases: Mapping[str, int]) -> None:
+        super().__init__(title)
+        self._labels = labels
+        self._shortcuts = {str(index + 1): index for index in range(len(labels))} | dict(aliases)
+        self._chosen: int | None = None
+        self._seen = False  # the editor's text was begun after a pause
+        self._empty, self._disturbed = True, time.monotonic()
+
+    def is_shortcut(self, text: str) -> bool:
+        return self._named(text) is not None
+
+    def enter(self, text: str) -> bool:
+        chosen = self._named(text) if self._chosen is None and self._paused else self._chosen
+        if chosen is not None:
+            self.decide(chosen)
+        self._disturbed = time.monotonic()
+        return chosen is not None or self.is_shortcut(text)
+
+    def typed(self, text: str) -> None:
+        if self._empty:
+            self._seen = self._paused
+        self._chosen = self._named(text) if self._seen else None
+        self._empty, self._disturbed = not text, time.monotonic()
+
+    def move(self, by: int) -> None:
+        if self._chosen is not None:
+            self._chosen = (self._chosen + by) % len(self._labels)
+        elif self._paused:
+            self._chosen = 0 if by > 0 else len(self._labels) - 1
 
     def rows(self, width: int) -> list[ScreenRow]:
         """The answers are wrapped and never cut, since one says what it grants."""
-        rows, usual = wrapped([(BOLD, self._title)], width), "" if self.ready else DIM
+        rows, usual = super().rows(width), "" if self._paused else DIM
         for index, label in enumerate(self._labels):
-            style, mark = (_CHOSEN, "❯") if index == self.chosen else (usual, " ")
+            style, mark = (_CHOSEN, "❯") if index == self._chosen else (usual, " ")
             rows += wrapped([(style, label)], width, [(style, f"{mark} {index + 1}  ")])
         return rows
+
+    @property
+    def _paused(self) -> bool:
+        return time.monotonic() - self._disturbed >= QUIET
+
+    def _named(self, text: str) -> int | None:
+        # An input method for Chinese may give a full-width digit.
+        return self._shortcuts.get(normalize("NFKC", text).strip().lower())

@@ -1,104 +1,82 @@
 """Line-by-line mode, for pipes and dumb terminals: answers on stdout, and the rest on stderr."""
 
-import asyncio
 import sys
-import termios
-import threading
-from contextlib import suppress
 
 from msgspec import structs
 
-from lowtide.agent import commands
 from lowtide.agent.agent import Agent
 from lowtide.agent.options import Options
 from lowtide.core.errors import LowtideError, UsageError
 from lowtide.core.events import Reply, User
 from lowtide.core.live import Delta, Live
 from lowtide.core.text import inert
-from lowtide.plugins.permissions import Answer, Approval
-from lowtide.terminal.rows import ScreenRow, safe, spelled_out, text_of
+from lowtide.plugins import Prompt
+from lowtide.plugins.permissions import MODES, stricter
+from lowtide.terminal.line_dialogs import WIDTH, LineDialogs, print_rows
+from lowtide.terminal.stdin import Lines
 from lowtide.terminal.transcript import Transcript
 
-_WIDTH = 200
-_LONGEST_LINE = 64 << 20
-_ANSWERS: dict[str, Answer] = {"1": "once", "y": "once", "2": "session"}
 
+class Plain:
+    def __init__(self) -> None:
+        self.transcript = Transcript(print_rows, lambda: WIDTH)
+        self._lines, self._typed = Lines(), sys.stdin.isatty()
+        self.dialogs = LineDialogs(self._lines, self.transcript)
 
-async def converse(options: Options, first: str | None) -> int:
-    """Run `first`, then each line of stdin. Return 1 if any of them failed, else 0."""
-    transcript, lines = Transcript(_remark, lambda: _WIDTH), _Lines()
+    async def set_up(self, options: Options) -> str | None:
+        from lowtide.agent.setup_questions import Setup
 
-    def listen(event: Live) -> None:
+        return await Setup(options, self.dialogs.question, self.transcript.say).lead()
+
+    async def converse(self, options: Options, first: Prompt | None) -> int:
+        """Return 1 if any prompt failed, else 0. Beside a `first` one, a pipe holds no others."""
+        if self._typed:
+            dialogs = self.dialogs
+            options = structs.replace(options, ask=dialogs.approve, question=dialogs.question)
+        async with await Agent.open(options, self._hear) as agent:
+            failed = (await agent.drain()).status == "failed"
+            if first:
+                failed |= not await self._run(agent, first.text, data=first.data, typed=True)
+            while (self._typed or not first) and (line := await self._lines.read("› ")) is not None:
+                if line.strip() in ("/quit", "/exit"):
+                    break
+                if line.strip():
+                    failed |= not await self._run(agent, line, data="", typed=self._typed)
+        return 1 if failed else 0
+
+    async def _run(self, agent: Agent, line: str, *, data: str, typed: bool) -> bool:
+        """Say whether it went well."""
+        try:
+            if line.startswith("!"):
+                outcome = await agent.shell(line[1:], typed=typed)
+            else:
+                if not typed:
+                    _refuse_looser_mode(agent, line)
+                outcome = await agent.submit(line, data=data)
+        except LowtideError as error:
+            self.transcript.error(str(error))
+            return False
+        if outcome.command:
+            _answer(outcome.text)
+            _answer(outcome.prefill or "")
+        return outcome.status != "failed"
+
+    def _hear(self, event: Live) -> None:
         if isinstance(event, Reply):
             _answer(event.text)
-            transcript(Reply(calls=event.calls))
+            self.transcript(Reply(calls=event.calls))
         elif not isinstance(event, Delta | User):
-            transcript(event)
-
-    options = structs.replace(options, ask=lines.approve if sys.stdin.isatty() else None)
-    async with await Agent.open(options, listen) as agent:
-        failed = (await agent.drain()).status == "failed"
-        line = first or await lines.read("› ")
-        while line is not None and line.strip() not in ("/quit", "/exit"):
-            try:
-                failed |= bool(line.strip()) and not await _run(agent, line)
-            except LowtideError as error:
-                transcript.error(str(error))
-                failed = True
-            line = await lines.read("› ")
-    return int(failed)
+            self.transcript(event)
 
 
-async def _run(agent: Agent, line: str) -> bool:
-    if line.startswith("!"):
-        _answer((await agent.shell(line[1:], typed=sys.stdin.isatty())).text)
-        return True
-    is_command = commands.find(agent.host.commands, line)
-    outcome = await agent.submit(line)
-    if is_command:
-        _answer(outcome.text)
-    return outcome.status != "failed"
+def _refuse_looser_mode(agent: Agent, line: str) -> None:
+    """A pipe may hold anybody's text, and its `!` lines are held to the mode."""
+    allowed = agent.options.permission_mode or agent.permissions.chosen
+    for mode in MODES:
+        if line.split() == ["/permissions", mode] and stricter(mode, allowed) != mode:
+            raise UsageError(f"A piped line cannot loosen the mode. Use --permission-mode {mode}.")
 
 
 def _answer(text: str) -> None:
     if text.strip():
         print(inert(text), flush=True)
-
-
-def _remark(rows: list[ScreenRow]) -> None:
-    print("\n".join(safe(text_of(row)) for row in rows), file=sys.stderr)
-
-
-class _Lines:
-    """Stdin, read aside so that background jobs and signals are served while it waits."""
-
-    def __init__(self) -> None:
-        # Not sys.stdin, whose lock a waiting thread would hold while Python shuts down.
-        self._file = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
-
-    async def read(self, prompt: str) -> str | None:
-        if self._file.isatty():
-            print(prompt, end="", file=sys.stderr, flush=True)
-        loop, arrived = asyncio.get_running_loop(), asyncio.Queue[bytes]()
-
-        def wait() -> None:
-            data = b""
-            with suppress(OSError):
-                data = self._file.readline(_LONGEST_LINE + 1)
-            with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(arrived.put_nowait, data)
-
-        threading.Thread(target=wait, daemon=True).start()
-        if len(data := await arrived.get()) > _LONGEST_LINE:
-            raise UsageError("A line is over 64 MiB. Save it as a file, and name that instead.")
-        try:
-            return data.decode("utf-8-sig").rstrip("\r\n") if data else None
-        except UnicodeDecodeError:
-            raise UsageError("The input is not UTF-8. Convert it first.") from None
-
-    async def approve(self, approval: Approval) -> Answer:
-        asked = f"Allow {approval.tool}? {approval.reason}.\n{approval.action}"
-        print(spelled_out(asked), file=sys.stderr)
-        termios.tcflush(self._file, termios.TCIFLUSH)  # what was typed ahead is no answer
-        choices = f"1 once, 2 {spelled_out(approval.scope)} for this session, 3 no: "
-        return _ANSWERS.get((await self.read(choices) or "").strip().lower(), "deny")

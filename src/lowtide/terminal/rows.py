@@ -23,11 +23,6 @@ def safe(text: str) -> str:
     return inert(clean(text)).expandtabs(4)
 
 
-def spelled_out(text: str) -> str:
-    """`text` with whatever a terminal would obey or hide written as an escape, and none dropped."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-
-
 def text_of(row: ScreenRow) -> str:
     return "".join(text for _, text in row)
 

@@ -3,18 +3,20 @@
 import time
 from collections.abc import Callable, Sequence
 
+from lowtide.agent.activity import Activity, OpenCall
 from lowtide.agent.narration import narrate
-from lowtide.core.events import Attempt, Call, Checkpoint, Item, Reply, Result, TurnEnd, User
+from lowtide.core.events import Attempt, Checkpoint, Reply, Result, TurnEnd, User
 from lowtide.core.figures import seconds
-from lowtide.core.live import Compacting, Delta, Live, Notice, Retrying, ToolStarted
-from lowtide.terminal.calls import call_row, result_rows
+from lowtide.core.hunks import Hunk
+from lowtide.core.live import Delta, Live, Notice, Retrying, SubagentEvent
+from lowtide.terminal.calls import call_row, diff_rows, output_rows, result_rows
 from lowtide.terminal.markdown import Markdown
 from lowtide.terminal.rows import ACCENT, BAD, BOLD, DIM, WARN, ScreenRow, block, clipped
 
 _PROMPT_LINES, _PROMPT_CHARS = 12, 2_000
-_RECAP_ITEMS, _RECAP_CHARS = 24, 4_000
 _CALLS_SHOWN = 4
 _THOUGHT = f"{DIM} italic"
+_RUNNING = (DIM, "○")
 
 
 class Transcript:
@@ -22,56 +24,63 @@ class Transcript:
 
     def __init__(self, write: Callable[[list[ScreenRow]], None], width: Callable[[], int]) -> None:
         self._write, self._width = write, width
+        self.activity = Activity()
         self.unfolded = False  # whether reasoning is shown in full
         self.hint = ""  # how to unfold it
-        self.last_result: Result | None = None
+        self.previewed: Sequence[Hunk] = ()  # shown for an approval, and so not with the result
+        self._last_result: Result | None = None
+        self._last_thought: list[str] = []
         self._kind = ""  # of the rows last written; a blank row parts one kind from the next
         self._stream: Markdown | None = None
         self._stream_kind = ""
-        self._streamed = False
-        self._thought: list[str] = []
-        self._thinking_since: float | None = None
-        self._calls: dict[str, Call] = {}
-        self._running: dict[str, Call] = {}
-        self._summary: int | None = None  # characters so far, while one is being written
+        self._subagents: dict[int, int] = {}  # a call's number -> its place among this turn's
 
     def __call__(self, event: Live) -> None:
+        activity = self.activity
+        thinking_started, streamed = activity.thinking_started, bool(activity.text)
+        self._last_thought = activity.reasoning or self._last_thought
+        activity.apply(event)
+        if thinking_started is not None and activity.thinking_started is None:
+            self._end_thought(time.monotonic() - thinking_started)
         match event:
-            case Delta():
-                self._delta(event)
+            case Delta(kind="text"):
+                self._feed("reply", event.text)
+            case Delta() if self.unfolded:
+                self._feed("thought", event.text)
             case Reply():
-                self._reply(event)
+                self._last_thought = [event.reasoning] if event.reasoning else self._last_thought
+                self._feed("reply", "" if streamed else event.text)
+                self._end_stream()
             case User():
-                self.prompt(event.text)
-            case ToolStarted():
-                self._running[event.call.id] = event.call
+                self.prompt(event.text, images=len(event.images))
             case Result():
-                self._running.pop(event.call, None)
-                call = self._calls.pop(event.call, None) or Call(event.call, event.tool, "")
-                self.last_result = event
-                self.add("work", result_rows(call, event, self._width()))
-            case Compacting():
-                self._summary = None if event.done else event.chars
+                self.add("work", self._result(activity, event, self._width()))
+            case SubagentEvent() if delegating := activity.calls.get(event.call):
+                self._subagent(delegating, event.event)
             case Attempt(purpose="step") | Retrying():
-                self._end_reply()
+                self._end_stream()
             case TurnEnd():
                 self._end_turn(event)
             case Checkpoint(reason="manual" | "edited" | "handoff"):
                 return  # the command that asked for it says so
         if line := narrate(event):
-            loud = isinstance(event, Retrying) or (isinstance(event, Notice) and event.warning)
-            self.remark(line, *((WARN, "!") if loud else (DIM, "≈")))
+            if isinstance(event, Retrying) or (isinstance(event, Notice) and event.warning):
+                self.remark(line, WARN, "!")
+            else:
+                self.remark(line, DIM, "≈")
 
     def add(self, kind: str, rows: list[ScreenRow]) -> None:
         if rows:
             self._write([[], *rows] if self._parts(kind) else rows)
             self._kind = kind
 
-    def prompt(self, text: str) -> None:
+    def prompt(self, text: str, images: int = 0) -> None:
         shown = "\n".join(text[:_PROMPT_CHARS].split("\n")[:_PROMPT_LINES])
         rows = block(shown.rstrip(), BOLD, self._width(), [(f"{BOLD} {ACCENT}", "› ")])
         if more := len(text.rstrip()) - len(shown.rstrip()):
             rows.append(clipped([(DIM, f"  … and {more:,} more characters")], self._width()))
+        if images:
+            rows.append([(DIM, "  with an image" if images == 1 else f"  with {images} images")])
         self._kind = self._kind and "other"
         self.add("prompt", rows)
 
@@ -86,80 +95,85 @@ class Transcript:
         if text.strip():
             self.add("said", block(text.rstrip(), style, self._width()))
 
-    def recap(self, items: Sequence[Item]) -> None:
-        """Show the end of a conversation that is being resumed."""
-        earlier, recent = items[:-_RECAP_ITEMS], items[-_RECAP_ITEMS:]
-        if earlier or (recent and isinstance(recent[0], Checkpoint)):
-            self.remark("Earlier history is not shown. /export saves all of it.", DIM, "⋮")
-        self._calls = {c.id: c for item in items if isinstance(item, Reply) for c in item.calls}
-        for item in recent:
-            if isinstance(item, Reply) and len(item.text) > _RECAP_CHARS:
-                self(Reply(f"{item.text[:_RECAP_CHARS]} …", item.reasoning, item.calls))
-            elif not isinstance(item, Checkpoint):
-                self(item)
+    def markdown(self, text: str, style: str = "") -> None:
+        whole = Markdown(self._width(), style)
+        self.add("said", whole.feed(text) + whole.close())
+
+    def show_last_result(self) -> None:
+        if (result := self._last_result) and result.hunks:
+            self.add("said", diff_rows(result.hunks, self._width(), most=None))
+        elif result:
+            self.say(result.text, DIM)
 
     def toggle_reasoning(self) -> None:
         self.unfolded = not self.unfolded
         if self._stream_kind == "thought":
             self._end_stream()
-        if self.unfolded and self._thinking_since is not None:
-            self._feed("thought", "".join(self._thought))
-        elif self.unfolded and self._thought:
-            thought = Markdown(self._width(), _THOUGHT)
-            self.add("thought", thought.feed("".join(self._thought)) + thought.close())
-
-    @property
-    def activity(self) -> str:
-        if self._summary is not None:
-            return f"Compacting: {self._summary:,} characters" if self._summary else "Compacting"
-        if self._thinking_since is not None:
-            return "Thinking"
-        return "Running" if self._running else "Writing" if self._stream else "Working"
+        if self.unfolded and self.activity.thinking_started is not None:
+            self._feed("thought", "".join(self.activity.reasoning))
+        elif self.unfolded:
+            self.markdown("".join(self._last_thought), _THOUGHT)
 
     def live(self) -> list[ScreenRow]:
-        width = self._width()
+        width, activity = self._width(), self.activity
         if self._stream:
             self._stream.width = width
             kind, rows = self._stream_kind, self._stream.preview()
-        elif self._thinking_since is not None:
-            latest = " ".join("".join(self._thought[-80:])[-width:].split())
+        elif activity.phase == "thinking":
+            latest = " ".join("".join(activity.reasoning[-80:])[-width:].split())
             kind, rows = "work", [clipped([(_THOUGHT, f"∴ {latest[3 - width :]}")], width)]
         else:
-            running = list(self._running.values())[:_CALLS_SHOWN]
-            kind, rows = "work", [call_row(call, (DIM, "○"), "", width) for call in running]
+            kind, rows = "work", self._running(activity, width)
+        rows += output_rows(activity.shell_output, width)
         return [[], *rows] if rows and self._parts(kind) else rows
+
+    def _running(self, activity: Activity, width: int) -> list[ScreenRow]:
+        rows = list[ScreenRow]()
+        for each in activity.running[:_CALLS_SHOWN]:
+            if each.subagent is None:
+                rows += [call_row(each.call, _RUNNING, "", width), *output_rows(each.output, width)]
+                continue
+            margin, step = self._margin(each), f"step {each.subagent.steps + 1}"
+            inner = self._running(each.subagent, width - len(margin))
+            inner = inner or [[(DIM, f"○ {each.subagent.phase}, {step}")]]
+            rows += [[(DIM, margin), *row] for row in inner]
+        return rows
+
+    def _result(self, activity: Activity, result: Result, width: int) -> list[ScreenRow]:
+        assert activity.finished
+        self._last_result = result
+        seen = activity.finished.subagent is not None or result.hunks == list(self.previewed)
+        self.previewed = ()
+        return result_rows(activity.finished.call, result, width, with_diff=not seen)
+
+    def _subagent(self, delegating: OpenCall, event: Live) -> None:
+        """Its calls are printed as they end. Several may work at once, so each has a number."""
+        assert delegating.subagent
+        if delegating.number not in self._subagents:
+            place = self._subagents[delegating.number] = len(self._subagents) + 1
+            self.add("work", [call_row(delegating.call, (DIM, f"{place}↳"), "", self._width())])
+        if isinstance(event, Result):
+            margin = self._margin(delegating)
+            rows = self._result(delegating.subagent, event, self._width() - len(margin))
+            self.add("work", [[(DIM, margin), *row] for row in rows])
+
+    def _margin(self, delegating: OpenCall) -> str:
+        return f"{self._subagents.get(delegating.number, '')}│ "
 
     def _parts(self, kind: str) -> bool:
         return self._kind not in ("", kind)
 
-    def _delta(self, delta: Delta) -> None:
-        self._streamed = True
-        if delta.kind == "text":
-            self._end_thought()
-            self._feed("reply", delta.text)
-            return
-        if self._thinking_since is None:
-            self._thinking_since, self._thought = time.monotonic(), []
-        self._thought.append(delta.text)
-        if self.unfolded:
-            self._feed("thought", delta.text)
-
-    def _reply(self, reply: Reply) -> None:
-        self._calls.update((call.id, call) for call in reply.calls)
-        if not self._streamed:
-            self._thought = [reply.reasoning] if reply.reasoning else self._thought
-            self._feed("reply", reply.text)
-        self._end_reply()
-
     def _end_turn(self, end: TurnEnd) -> None:
-        self._end_reply()
-        self._running.clear()
+        self._end_stream()
+        self._subagents = {}
         if end.outcome == "interrupted":
             self.remark("Interrupted.", WARN, "■")
         elif end.error:
             self.error(end.error)
 
     def _feed(self, kind: str, text: str) -> None:
+        if not text:
+            return
         if self._stream is None or kind != self._stream_kind:
             self._end_stream()
             self._stream = Markdown(self._width(), _THOUGHT if kind == "thought" else "")
@@ -172,15 +186,8 @@ class Transcript:
             self.add(self._stream_kind, self._stream.close())
         self._stream, self._stream_kind = None, ""
 
-    def _end_thought(self) -> None:
-        if self._thinking_since is not None and not self.unfolded:
-            took = time.monotonic() - self._thinking_since
+    def _end_thought(self, took: float) -> None:
+        if not self.unfolded:
             said = f"Thought for {seconds(took)}" if took >= 1 else "Thought briefly"
             self.remark(said + self.hint, DIM, "∴")
             self.hint = ""
-        self._thinking_since = None
-
-    def _end_reply(self) -> None:
-        self._end_stream()
-        self._end_thought()
-        self._streamed = False
