@@ -1,16 +1,21 @@
 """`lowtide acp`, driven by the SDK's own client."""
 
 import asyncio
+import io
 import os
 import subprocess
+from base64 import b64encode
 from contextlib import asynccontextmanager
 
 import acp
+import PIL.Image
 import pytest
 from acp import schema
 from driver import COMMAND
-from scripted import Fail, Say, Stall, call
+from scripted import Fail, Hold, Say, Stall, call
 from work import reached
+
+from lowtide.core.events import Queued, User
 
 pytestmark = pytest.mark.anyio
 
@@ -24,10 +29,17 @@ class Editor:
 
     async def request_permission(self, session_id, tool_call, options, **_):
         self.questions.append(tool_call)
-        kind = self.answers.pop(0)
-        chosen = next(option.option_id for option in options if option.kind == kind)
+        wanted = self.answers.pop(0)
+        chosen = next(
+            option.option_id for option in options if wanted in (option.kind, option.name)
+        )
         outcome = schema.AllowedOutcome(option_id=chosen, outcome="selected")
         return schema.RequestPermissionResponse(outcome=outcome)
+
+    async def create_elicitation(self, message, mode, **_):
+        self.questions.append(mode.requested_schema.properties["answer"])
+        content = {"answer": self.answers.pop(0)}
+        return schema.AcceptElicitationResponse(action="accept", content=content)
 
     def of(self, kind):
         return [update for update in self.updates if update.session_update == kind]
@@ -42,12 +54,14 @@ class Editor:
 
 
 @asynccontextmanager
-async def editing(lowtide, servers=()):
+async def editing(lowtide, servers=(), **capabilities):
     editor = Editor()
-    place = {"env": dict(os.environ), "cwd": lowtide.folder}
+    place = {"env": dict(os.environ), "cwd": lowtide.folder, "use_unstable_protocol": True}
     place["transport_kwargs"] = {"stderr": asyncio.subprocess.PIPE}
     async with acp.spawn_agent_process(editor, COMMAND, "acp", **place) as (agent, process):
-        assert (await agent.initialize(acp.PROTOCOL_VERSION)).agent_capabilities.load_session
+        offered = schema.ClientCapabilities.model_validate(capabilities)
+        editor.greeting = await agent.initialize(acp.PROTOCOL_VERSION, offered)
+        assert editor.greeting.agent_capabilities.load_session
         editor.opened = await agent.new_session(str(lowtide.workspace), mcp_servers=list(servers))
         editor.agent, editor.session = agent, editor.opened.session_id
         yield editor
@@ -124,6 +138,60 @@ async def test_cancelling_and_failing_leave_the_session_usable(lowtide, server):
         with pytest.raises(acp.RequestError, match="absolute path"):
             await editor.agent.new_session("relative", mcp_servers=[])
         assert await editor.say("Once more.") == "end_turn" and editor.text() == "Back."
+
+
+async def test_with_buttons_alone_edits_are_previewed_and_plans_accepted(lowtide, server):
+    write = Say(calls=[call("write", file_path="b.txt", content="潮\n")])
+    async with editing(lowtide) as editor:
+        await editor.agent.set_session_mode(editor.session, "read-only")
+        editor.answers = ["No, and say why"]
+        server.script(write)
+        assert await editor.say("Write.") == "cancelled" and "Say why" in editor.text()
+        assert editor.questions[0].content[0].new_text == "潮\n" and len(server.steps) == 1
+
+        await editor.agent.set_session_mode(editor.session, "workspace-write")
+        await editor.agent.set_session_mode(editor.session, "plan")
+        editor.answers = ["Yes"]
+        server.script("<plan>\nWrite b.\n</plan>", write)
+        await editor.say("Plan it.")
+        assert editor.of("current_mode_update")[-1].current_mode_id == "workspace-write"
+        assert (lowtide.workspace / "b.txt").exists()
+
+
+async def test_with_forms_a_plan_is_edited_and_a_refusal_explained(lowtide, server):
+    outside = Say(calls=[call("write", file_path=str(lowtide.folder / "b.txt"), content="b")])
+    server.script("<plan>\nWrite b.\n</plan>", outside)
+    async with editing(lowtide, elicitation={"form": {}}) as editor:
+        editor.answers = ["edit", "Write c.", "accept", "No, and say why", "Not out there."]
+        assert await editor.say("/plan a file") == "end_turn"
+        assert editor.questions[1].default == "Write b." and not editor.answers
+    assert "Write c." in server.steps[1].text and "Not out there." in server.steps[2].text
+
+
+async def test_steering_queueing_images_todos_and_a_subagents_calls(lowtide, server):
+    lowtide.configure(images=True)
+    PIL.Image.new("RGB", (4, 4)).save(png := io.BytesIO(), "PNG")
+    image = schema.ImageContentBlock(data=b64encode(png.getvalue()).decode(), mime_type="image/png")
+    todos = call("todo_write", todos=[{"content": "Add b", "status": "in_progress"}])
+    write = call("write", file_path="b.txt", content="b")
+    server.script(hold := Hold(Say(calls=[todos, call("subagent", prompt="Add b.")])))
+    server.script(Say(calls=[write]), "Added.", "Steered.", "Queued.")
+    async with editing(lowtide) as editor:
+        sent = [asyncio.create_task(editor.say("Copy this.", image))]
+        await reached(hold)
+        sent += [asyncio.create_task(editor.say(text)) for text in ("/queue Later.", "Now.")]
+        while len(lowtide.events(Queued)) < 2:
+            await asyncio.sleep(0.01)
+        hold.release()
+        assert await asyncio.gather(*sent) == ["end_turn"] * 3
+        assert editor.of("plan")[0].entries[0].content == "Add b"
+        inner = editor.of("tool_call")[2]
+        ended = next(
+            u for u in editor.of("tool_call_update") if u.tool_call_id == inner.tool_call_id
+        )
+        assert inner.title == "subagent: write b.txt" and ended.content[0].new_text == "b\n"
+    said = [(user.text, user.steers, len(user.images)) for user in lowtide.events(User)]
+    assert said == [("Copy this.\n[image 1]", False, 1), ("Now.", True, 0), ("Later.", False, 0)]
 
 
 def test_input_that_is_no_pipe_is_refused(lowtide):

@@ -10,20 +10,24 @@ from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
-from urllib.parse import unquote
 
 import acp
 from acp import RequestError, schema
 from msgspec import structs
 
+from lowtide.acp.content import read_prompt
 from lowtide.acp.thread import Thread
-from lowtide.acp.updates import fenced
+from lowtide.agent import first_run
 from lowtide.agent.options import Options
 from lowtide.config.settings import default_home
 from lowtide.core.errors import LowtideError, UsageError
 from lowtide.store.sessions import Sessions
 
 _PAGE = 100
+_SET_UP = schema.TerminalAuthMethod(
+    id="setup", name="Choose a model", args=["--setup"], type="terminal"
+)
+_AUTH_REQUIRED, _INVALID, _INTERNAL = -32000, -32602, -32603
 
 
 async def serve(options: Options) -> None:
@@ -46,6 +50,7 @@ class Server:
 
     def __init__(self, options: Options) -> None:
         self._options = options
+        self._forms = False  # whether the editor can show one
         self.threads: dict[str, Thread] = {}
 
     def on_connect(self, conn: acp.Client) -> None:
@@ -57,16 +62,24 @@ class Server:
         if isinstance(result, dict) and (thread := self.threads.get(str(result.get("sessionId")))):
             thread.start()
 
-    async def initialize(self, **_: Any) -> schema.InitializeResponse:
+    async def initialize(
+        self, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
+    ) -> schema.InitializeResponse:
+        eliciting = client_capabilities.elicitation if client_capabilities else None
+        self._forms = eliciting is not None and eliciting.form is not None
+        has_terminal = (
+            client_capabilities and client_capabilities.auth and client_capabilities.auth.terminal
+        )
         capabilities = {
             "loadSession": True,
-            "promptCapabilities": {"embeddedContext": True},
+            "promptCapabilities": {"embeddedContext": True, "image": True},
             "mcpCapabilities": {"http": True},
             "sessionCapabilities": {"list": {}, "close": {}},
         }
         return schema.InitializeResponse(
             protocol_version=acp.PROTOCOL_VERSION,
             agent_capabilities=schema.AgentCapabilities.model_validate(capabilities),
+            auth_methods=[_SET_UP] if has_terminal else [],
             agent_info=schema.Implementation(name="lowtide", version=version("lowtide")),
         )
 
@@ -112,12 +125,12 @@ class Server:
         self, session_id: str, mode_id: str, **_: Any
     ) -> schema.SetSessionModeResponse:
         with _reporting():
-            await self._thread(session_id).agent.submit(f"/permissions {mode_id}")
+            await self._thread(session_id).set_mode(mode_id)
         return schema.SetSessionModeResponse()
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
         with _reporting():
-            return await self._thread(session_id).prompt("\n".join(map(_text, prompt)))
+            return await self._thread(session_id).prompt(*read_prompt(prompt))
 
     async def cancel(self, session_id: str, **_: Any) -> None:
         if thread := self.threads.get(session_id):
@@ -132,11 +145,12 @@ class Server:
         with _reporting():
             if not (Path(cwd).is_absolute() and Path(cwd).is_dir()):
                 raise UsageError(f"cwd must be the absolute path of a folder, and {cwd} is not.")
+            if first_run.is_needed(self._options):
+                raise RequestError(_AUTH_REQUIRED, "There is no model yet. Run `lowtide setup`.")
             options = structs.replace(
                 self._with(servers), workspace=Path(cwd).resolve(), session=session_id
             )
-            thread = await Thread.open(self._client, options)
-        thread.id = session_id or thread.id
+            thread = await Thread.open(self._client, options, forms=self._forms)
         self.threads[thread.id] = thread
         return thread
 
@@ -161,28 +175,11 @@ def _server(server: Any) -> dict[str, Any]:
     raise UsageError(f"The MCP server {server.name} must use stdio or streamable HTTP.")
 
 
-def _text(block: Any) -> str:
-    match block:
-        case schema.TextContentBlock():
-            return block.text
-        case schema.ResourceContentBlock():
-            return _place(block.uri)
-        case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as held):
-            return f"{_place(held.uri)}:\n{fenced(held.text)}"
-        case schema.EmbeddedResourceContentBlock():
-            return _place(block.resource.uri)
-    raise UsageError(f"A prompt cannot hold {block.type} content. Save it, and name the file.")
-
-
-def _place(uri: str) -> str:
-    return unquote(uri.removeprefix("file://")) if uri.startswith("file://") else uri
-
-
 @contextmanager
 def _reporting() -> Iterator[None]:
     try:
         yield
     except LowtideError as error:
         raise RequestError(
-            -32602 if isinstance(error, UsageError) else -32603, str(error)
+            _INVALID if isinstance(error, UsageError) else _INTERNAL, str(error)
         ) from None

@@ -1,21 +1,31 @@
 """One of the editor's sessions: an agent, and the ordered stream of its updates."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
+from secrets import token_hex
 from typing import Any, Self
 
-from acp import Client, RequestError, schema
+from acp import Client, schema
 from msgspec import structs
 
-from lowtide.acp.updates import Updates, fenced, said, verbatim
+from lowtide.acp.content import diffs, fenced, said, verbatim
+from lowtide.acp.dialogs import Dialogs
+from lowtide.acp.updates import Updates
 from lowtide.agent.agent import Agent
 from lowtide.agent.options import Options
 from lowtide.core.errors import LowtideError
-from lowtide.core.events import Checkpoint, Reply, User
-from lowtide.core.live import Live
-from lowtide.plugins.permissions import MODES, Answer, Approval
+from lowtide.core.events import Attempt, Checkpoint, Reply, Rewind
+from lowtide.core.live import Live, SubagentEvent, Switched, ToolOutput
+from lowtide.core.outcome import Outcome
+from lowtide.core.text import spelled_out
+from lowtide.plugins import Command, Host, Prompt, Question
+from lowtide.plugins.permissions import MODES, Answer, Approval, Denial
+from lowtide.tools.images import admit
 
-_STOPS: dict[str, Any] = {"length": "max_tokens", "filtered": "refusal"}
+_PLAN = "plan"  # to an editor, plan mode is one more mode
+_STOPS: dict[str | None, Any] = {"length": "max_tokens", "filtered": "refusal"}
+_OUTPUT_EVERY = 0.2  # seconds; an update replaces the last one, so they need not be many
 
 
 class Thread:
@@ -23,36 +33,52 @@ class Thread:
 
     id: str
     agent: Agent
+    _dialogs: Dialogs
+    _mode_sent: str
 
     def __init__(self, client: Client, updates: Updates) -> None:
         self._client, self._updates = client, updates
         self._outbox: asyncio.Queue[Any] = asyncio.Queue()
         self._sender: asyncio.Task[None] | None = None
-        self._prompts = 0
-        self._finish = "stop"
+        self._output_timer: asyncio.TimerHandle | None = None
 
     @classmethod
-    async def open(cls, client: Client, options: Options) -> Self:
+    async def open(cls, client: Client, options: Options, *, forms: bool) -> Self:
         assert options.workspace
         thread = cls(client, Updates(options.workspace))
-        early: list[Live] = []
-        thread.agent = agent = await Agent.open(
-            structs.replace(options, ask=thread._ask), early.append
+        options = structs.replace(
+            options,
+            ask=thread._approve,
+            question=thread._question,
+            plugins=[*options.plugins, _add_queue],
         )
-        thread.id = agent.session.id
+        early: list[Live] = []
+        listener = early.append
+        thread.agent = agent = await Agent.open(options, lambda event: listener(event))
+        thread.id = options.session or agent.session.id
+        thread._dialogs, thread._mode_sent = Dialogs(client, thread.id, forms=forms), thread._mode
+        listener = thread._hear
         for event in agent.session.events():
             thread._post(*thread._updates.past(event))
-        for warning in early:
-            thread._post(*thread._updates.live(warning))
-        agent.subscribe(thread._hear)
+        for notice in early:
+            thread._post(*thread._updates.live(notice))
         thread._post(thread._commands())
         return thread
 
     @property
     def modes(self) -> schema.SessionModeState:
-        modes = [schema.SessionMode(id=mode, name=mode) for mode in MODES]
-        current = self.agent.permissions.mode
-        return schema.SessionModeState(current_mode_id=current, available_modes=modes)
+        names = [*MODES, _PLAN] if _PLAN in self.agent.host.commands else MODES
+        modes = [schema.SessionMode(id=name, name=name) for name in names]
+        return schema.SessionModeState(current_mode_id=self._mode, available_modes=modes)
+
+    async def set_mode(self, mode: str) -> None:
+        if mode == _PLAN and _PLAN in self.agent.host.commands:
+            await self.agent.submit("/plan")
+        else:
+            await self.agent.submit(f"/permissions {mode}")
+            if self._mode == _PLAN:
+                await self.agent.submit("/plan off")
+        self._follow_mode()
 
     def start(self) -> None:
         """Begin to send updates. An editor drops those of a session that it does not know yet."""
@@ -62,23 +88,23 @@ class Thread:
         self.start()
         await self._outbox.join()
 
-    async def prompt(self, text: str) -> schema.PromptResponse:
-        agent, mode, prompts = self.agent, self.agent.permissions.mode, self._prompts
+    async def prompt(self, text: str, images: Sequence[bytes]) -> schema.PromptResponse:
+        """One that comes during a turn steers it, and ends when that turn does."""
+        agent = self.agent
         try:
-            outcome = await agent.submit(text)
-            command = self._prompts == prompts
-            if command and outcome.status == "done":
-                self._post(said(fenced(outcome.text)))
-            if command and agent.permissions.mode != mode:
-                self._post(schema.CurrentModeUpdate(current_mode_id=agent.permissions.mode))
+            admitted = [await asyncio.to_thread(admit, agent.host, image) for image in images]
+            command = agent.command_in(text)
+            queue = command is not None and command.name == "queue"
+            outcome = await agent.submit(text, images=admitted, queue=queue)
+            self._show(outcome)
         finally:
+            self._follow_mode()
             await self.flush()
         if outcome.status == "failed":
             raise LowtideError(outcome.text)
         if outcome.status == "interrupted":
             return schema.PromptResponse(stop_reason="cancelled")
-        stop: Any = "end_turn" if command else _STOPS.get(self._finish, "end_turn")
-        return schema.PromptResponse(stop_reason=stop)
+        return schema.PromptResponse(stop_reason=_STOPS.get(outcome.cause, "end_turn"))
 
     async def cancel(self) -> None:
         self.agent.withdraw()
@@ -90,16 +116,40 @@ class Thread:
             await self.flush()
             self._sender.cancel()
 
+    @property
+    def _mode(self) -> str:
+        permissions = self.agent.permissions
+        return _PLAN if permissions.read_only_for else permissions.mode
+
+    def _show(self, outcome: Outcome) -> None:
+        if outcome.command and outcome.status == "done" and outcome.text:
+            self._post(said(fenced(outcome.text)))
+        if outcome.prefill:  # the protocol has no way into the editor's box
+            self._post(said(f"To change and send:\n{fenced(outcome.prefill)}"))
+
     def _hear(self, event: Live) -> None:
         self._post(*self._updates.live(event))
-        self._prompts += isinstance(event, User)
-        if isinstance(event, Reply):
-            self._finish = event.finish
-        if isinstance(event, Reply | Checkpoint):
-            view, window = self.agent.engine.view, self.agent.engine.budget.window
-            spent = view.totals.cost
-            cost = None if spent is None else schema.Cost(amount=spent, currency="USD")
-            self._post(schema.UsageUpdate(used=view.count, size=window, cost=cost))
+        self._follow_mode()
+        match event:
+            case Reply() | Checkpoint() | Attempt() | Rewind():
+                view, window = self.agent.engine.view, self.agent.engine.budget.window
+                spent = view.totals.cost
+                cost = None if spent is None else schema.Cost(amount=spent, currency="USD")
+                self._post(schema.UsageUpdate(used=view.count, size=window, cost=cost))
+            case ToolOutput() | SubagentEvent(event=ToolOutput()) if not self._output_timer:
+                loop = asyncio.get_running_loop()
+                self._output_timer = loop.call_later(_OUTPUT_EVERY, self._post_outputs)
+            case Switched():
+                self._post(self._commands())
+
+    def _post_outputs(self) -> None:
+        self._output_timer = None
+        self._post(*self._updates.outputs())
+
+    def _follow_mode(self) -> None:
+        if self._mode != self._mode_sent:
+            self._mode_sent = self._mode
+            self._post(schema.CurrentModeUpdate(current_mode_id=self._mode))
 
     def _post(self, *updates: Any) -> None:
         for update in updates:
@@ -112,24 +162,28 @@ class Thread:
                 await self._client.session_update(self.id, update)
             self._outbox.task_done()
 
-    async def _ask(self, approval: Approval) -> Answer:
-        await self.flush()
-        call = schema.ToolCallUpdate(
-            tool_call_id=self._updates.running(approval.tool),
-            content=[verbatim(f"{approval.action}\n\nAsked because {approval.reason}.")],
-        )
-        for_session = f"Allow {approval.scope} for this session"
-        options = [
-            schema.PermissionOption(option_id="once", name="Allow once", kind="allow_once"),
-            schema.PermissionOption(option_id="session", name=for_session, kind="allow_always"),
-            schema.PermissionOption(option_id="deny", name="Refuse", kind="reject_once"),
-        ]
-        try:
-            answer = await self._client.request_permission(self.id, call, options)
-        except (RequestError, ConnectionError):
+    async def _approve(self, approval: Approval) -> Answer:
+        if self._sender is None:  # the editor does not know of this session yet
             return "deny"
-        chosen = getattr(answer.outcome, "option_id", None)
-        return "once" if chosen == "once" else "session" if chosen == "session" else "deny"
+        await self.flush()
+        asked = verbatim(spelled_out(f"{approval.action}\n\nAsked because {approval.reason}."))
+        shown = self._updates.asking(approval)
+        call = schema.ToolCallUpdate(
+            tool_call_id=shown or token_hex(8),
+            title=None if shown else approval.tool,
+            content=[*diffs(self.agent.workspace, approval.hunks), asked],
+        )
+        answer = await self._dialogs.approve(approval, call)
+        if answer == Denial(""):
+            self._post(said("\n\nDeclined. Say why in your next message.\n\n"))
+            await asyncio.shield(self.agent.interrupt())  # which may well cancel this very call
+        return answer
+
+    async def _question(self, question: Question) -> str | None:
+        if self._sender is None:
+            return None
+        await self.flush()
+        return await self._dialogs.question(question)
 
     def _commands(self) -> schema.AvailableCommandsUpdate:
         commands = [
@@ -138,3 +192,12 @@ class Thread:
         ]
         listed = [schema.AvailableCommand.model_validate(command) for command in commands]
         return schema.AvailableCommandsUpdate(available_commands=listed)
+
+
+def _add_queue(host: Host) -> None:
+    """An editor has one way to send, and that steers."""
+
+    async def queue(text: str) -> Prompt | str:
+        return Prompt(text) if text else "Write /queue PROMPT."
+
+    host.add_command(Command("queue", "Send a prompt after this turn", queue, "PROMPT"))

@@ -1,17 +1,19 @@
 """A session's events as the updates that an editor shows."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from acp import schema
 
+from lowtide.acp.content import diffs, said, text_block, thought, verbatim
+from lowtide.agent.activity import Activity, OpenCall
 from lowtide.agent.narration import narrate
-from lowtide.core import calls, hunks
-from lowtide.core.events import Call, Reply, Result, User
-from lowtide.core.live import Delta, Live, Notice, ToolStarted
-from lowtide.core.text import without_escapes
+from lowtide.core import calls
+from lowtide.core.events import Reply, Result, User
+from lowtide.core.live import Delta, Live, Notice, SubagentEvent, ToolStarted
+from lowtide.plugins.permissions import Approval
+from lowtide.tools.todo import todos_in
 
 _KINDS: dict[str, Any] = {
     **dict.fromkeys(("write", "edit"), "edit"),
@@ -26,94 +28,95 @@ _KINDS: dict[str, Any] = {
 class Updates:
     def __init__(self, workspace: Path) -> None:
         self._workspace = workspace
-        self._running: dict[str, tuple[str, Call]] = {}  # a call's id -> the editor's id, the call
-        self._started = 0
+        self._activity = Activity()
+        self._output_sent: dict[str, str] = {}
 
     def live(self, event: Live) -> Iterator[Any]:
+        self._activity.apply(event)
         match event:
             case Delta(kind="text"):
                 yield said(event.text)
             case Delta():
-                yield _thought(event.text)
-            case ToolStarted():
-                yield self._start(event.call)
-            case Result() if event.call in self._running:
-                yield self._end(event)
+                yield thought(event.text)
+            case SubagentEvent() if within := self._activity.calls.get(event.call):
+                yield from self._of_calls(event.event, within)
+            case _:
+                yield from self._of_calls(event, within=None)
         if line := narrate(event):
-            warning = isinstance(event, Notice) and event.warning
-            yield (said if warning else _thought)(f"\n\n{line}\n\n")
+            yield (said if isinstance(event, Notice) else thought)(f"\n\n{line}\n\n")
 
     def past(self, event: Live) -> Iterator[Any]:
-        """For a session that is loaded, whose deltas are long gone."""
+        """For a session that is loaded, whose signals are long gone."""
+        yield from self.live(event)
         if isinstance(event, User):
-            yield schema.UserMessageChunk(content=_text(event.text))
+            yield schema.UserMessageChunk(content=text_block(event.text))
         elif isinstance(event, Reply):
             if event.reasoning:
-                yield _thought(event.reasoning)
+                yield thought(event.reasoning)
             if event.text:
                 yield said(event.text)
-            yield from map(self._start, event.calls)
-        else:
-            yield from self.live(event)
+            for call in event.calls:
+                yield from self.live(ToolStarted(call))
 
-    def running(self, tool: str) -> str:
-        """The call that an approval is for. A subagent's is shown on the call that started it."""
-        running = self._running.values()
-        same = (shown for shown, call in running if call.name == tool)
-        return next(same, None) or next((shown for shown, _ in running), tool)
+    def outputs(self) -> Iterator[Any]:
+        """What running calls have printed, for those that have printed more."""
+        now = {shown: call.output for shown, call in self._running() if call.output}
+        for shown, output in now.items():
+            if output != self._output_sent.get(shown):
+                yield schema.ToolCallProgress(tool_call_id=shown, content=[verbatim(output)])
+        self._output_sent = now
 
-    def _start(self, call: Call) -> schema.ToolCallStart:
-        # A model may use an id again, and an editor needs each to be unique in the session.
-        self._started += 1
-        self._running[call.id] = (shown := f"{call.id}#{self._started}", call)
-        path = self._path(call)
+    def asking(self, approval: Approval) -> str | None:
+        """The editor's id of the call that wants `approval`. A background job has none."""
+        for shown, running in self._running():
+            if running.call.name == approval.tool and approval.call in ("", running.call.id):
+                return shown
+        return None
+
+    def _running(self) -> Iterator[tuple[str, OpenCall]]:
+        for outer in self._activity.running:
+            yield _id(outer, within=None), outer
+            for inner in outer.subagent.running if outer.subagent else ():
+                yield _id(inner, within=outer), inner
+
+    def _of_calls(self, event: Live, within: OpenCall | None) -> Iterator[Any]:
+        """`within` is the call of the subagent whose event it is."""
+        activity = within.subagent if within and within.subagent else self._activity
+        if isinstance(event, ToolStarted):
+            yield self._start(activity.calls[event.call.id], within)
+        elif isinstance(event, Result) and (ended := activity.finished) and ended.started:
+            yield self._end(ended, within, event)
+            if not (event.error or within) and (todos := todos_in(ended.call)):
+                entries = [
+                    schema.PlanEntry(content=todo.content, status=todo.status, priority="medium")
+                    for todo in todos
+                ]
+                yield schema.AgentPlanUpdate(entries=entries)
+
+    def _start(self, started: OpenCall, within: OpenCall | None) -> schema.ToolCallStart:
+        call, given = started.call, calls.arguments(started.call)
+        path = calls.path_in(given)
         return schema.ToolCallStart(
-            tool_call_id=shown,
-            title=f"{call.name} {calls.subject(call)}",
+            tool_call_id=_id(started, within),
+            title=f"{'subagent: ' if within else ''}{call.name} {calls.subject(call)}",
             kind=_KINDS.get(call.name, "other"),
             status="in_progress",
-            locations=[schema.ToolCallLocation(path=path)] if path else [],
-            raw_input=calls.arguments(call),
+            locations=[schema.ToolCallLocation(path=str(self._workspace / path))] if path else [],
+            raw_input=given,
         )
 
-    def _end(self, result: Result) -> schema.ToolCallProgress:
-        shown, call = self._running.pop(result.call)
-        content: list[Any] = [verbatim(result.original or result.text)]
-        if result.hunks and (path := self._path(call)):
-            content = [*_hunks(path, result.hunks), *content]
-        status: Any = "failed" if result.error else "completed"
-        return schema.ToolCallProgress(tool_call_id=shown, status=status, content=content)
-
-    def _path(self, call: Call) -> str | None:
-        path = calls.path_in(calls.arguments(call))
-        return str(self._workspace / path) if path else None
+    def _end(
+        self, ended: OpenCall, within: OpenCall | None, result: Result
+    ) -> schema.ToolCallProgress:
+        changes = [] if ended.subagent else result.hunks  # its own calls have shown them
+        return schema.ToolCallProgress(
+            tool_call_id=_id(ended, within),
+            status="failed" if result.error else "completed",
+            content=[*diffs(self._workspace, changes), verbatim(result.original or result.text)],
+        )
 
 
-def said(text: str) -> schema.AgentMessageChunk:
-    return schema.AgentMessageChunk(content=_text(text))
-
-
-def fenced(text: str) -> str:
-    """Editors render Markdown. In a fence that it cannot close, text stays text."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{without_escapes(text)}\n{fence}\n"
-
-
-def verbatim(text: str) -> schema.ContentToolCallContent:
-    return schema.ContentToolCallContent(content=_text(fenced(text)))
-
-
-def _thought(text: str) -> schema.AgentThoughtChunk:
-    return schema.AgentThoughtChunk(content=_text(text))
-
-
-def _text(text: str) -> schema.TextContentBlock:
-    return schema.TextContentBlock(text=text)
-
-
-def _hunks(path: str, changes: list[hunks.Hunk]) -> Iterator[Any]:
-    for hunk in changes:
-        old, new = hunks.side(hunk, "-"), hunks.side(hunk, "+")
-        yield schema.FileEditToolCallContent(path=path, old_text=old or None, new_text=new)
-        if hunk.cut:
-            yield verbatim("The rest is not shown")
+def _id(call: OpenCall, within: OpenCall | None) -> str:
+    """A model may use an id again, and an editor needs each to be unique in the session."""
+    own = f"{call.call.id}#{call.number}"
+    return f"{_id(within, None)}/{own}" if within else own
