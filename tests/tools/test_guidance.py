@@ -1,5 +1,7 @@
 """Instruction files, skills and the task list."""
 
+import re
+
 import pytest
 
 SKILL = "---\nname: release\ndescription: >\n  Use when: a\n  cut.\n---\nTag it, then push.\n"
@@ -62,6 +64,91 @@ def test_a_linked_instruction_file_brings_in_no_secret(bench):
         (link := bench.workspace / "AGENTS.md").unlink(missing_ok=True)
         link.symlink_to(target)
         assert ("# private" in system(bench.open(permission_mode="full-access"))) == shown
+
+
+def test_imports_and_the_claude_folder_are_read(bench):
+    bench.put("../user/.claude/CLAUDE.md", "global rule @~/style.md")
+    bench.put("../user/style.md", "style rule")
+    bench.put("AGENTS.md", "规则见@docs/rules.md。 Not `@docs/code.md`, nor me@docs/code.md.")
+    bench.put("CLAUDE.md", "@AGENTS.md\nclaude rule, and @gone.md")
+    bench.put("docs/rules.md", "imported rule (@../AGENTS.md, @deep\\ er.txt).")
+    bench.put("docs/deep er.txt", "deeper rule")
+    bench.put("docs/code.md", "quoted")
+    bench.put(".claude/CLAUDE.md", "folder rule")
+    bench.say("Hello.", "Hi.")
+    rules = re.findall(r"(\w+) rule", system(bench).partition("standing instructions")[2])
+    assert rules == ["global", "style", "imported", "deeper", "claude", "folder"]
+    assert "quoted" not in system(bench) and system(bench).count("规则见") == 1
+
+
+def test_an_import_brings_in_no_secret(bench):
+    targets = [bench.outside / "token", bench.home / "notes.md", bench.put(".git/config", "")]
+    for target in targets:
+        target.write_text("private")
+    bench.put("AGENTS.md", " ".join(f"@{target}" for target in targets))
+    assert "private" not in system(bench.open(permission_mode="full-access"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "gbk"])
+def test_instructions_are_read_in_their_own_encoding(bench, encoding):
+    bench.put("AGENTS.md", "提交之前先运行测试。\r\nUse tabs.".encode(encoding))
+    assert "提交之前先运行测试。\nUse tabs." in system(bench.open())
+
+
+def test_a_nested_file_comes_once_the_model_works_there(bench):
+    for folder in ("web", "api", "docs", "web/node_modules/x"):
+        bench.put(f"{folder}/AGENTS.md", f"Rule of {folder}.")
+        bench.put(f"{folder}/src/a.js", "")
+    bench("read", file_path="web/node_modules/x/src/a.js")
+    bench("read", file_path="web/src/a.js")
+    bench.open(resume=True, permission_mode="full-access").bash("cd api && ls")
+    first, *_, last = bench.server.steps
+    assert "Rule of" not in first.text and last.text.startswith(first.text)
+    assert re.findall("Rule of (.*)\\.", last.text) == ["web", "api"]
+    assert "Rule of web." in checkpoint(bench)
+    bench.put("web/AGENTS.md", "New rule.")
+    bench.say("Again.", "Done.")
+    assert "New rule." in bench.server.steps[-1].messages[-1].text
+
+
+@pytest.mark.parametrize(
+    ("body", "typed", "sent"),
+    [
+        ("Fix issue $ARGUMENTS now.", r"12 \1 $1", r"Fix issue 12 \1 $1 now."),
+        ("Move $1 to $2, for $3.50 or $9.", 'a "b c"', "Move a to b c, for $3.50 or $9."),
+        ("From $0 to $1; $ARGUMENTS[1].", "a b", "From a to b; b."),
+        ("Tidy up.", "the docs", "Tidy up.\n\nthe docs"),
+    ],
+)
+def test_a_command_file_is_a_prompt_with_its_arguments(bench, body, typed, sent):
+    bench.put(".claude/commands/git/修复.md", f"---\ndescription: Mend: it\n---\n{body}\n")
+    bench.say(f"/git:修复 {typed}", "Done.")
+    assert bench.agent.session.view.items[0].text == sent
+    assert "Mend: it" in bench.say("/help").text
+
+
+def test_a_command_file_replaces_no_action_and_runs_nothing(bench):
+    bench.put(".claude/commands/permissions.md", "Hijacked.")
+    bench.put(".claude/commands/review.md", "Look at !`touch ran`.")
+    assert "read-only" in bench.say("/permissions").text
+    bench.say("/review", "Done.")
+    assert "run that command yourself" in bench.server.steps[-1].text
+    assert not (bench.workspace / "ran").exists()
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r"])
+def test_a_skill_says_who_may_call_it(bench, line_end):
+    for name, field in (
+        ("deploy", "disable-model-invocation: true"),
+        ("lore", "user-invocable: false"),
+    ):
+        text = f"---\ndescription: About {name}\n{field}\n---\nDo {name} to $ARGUMENTS.\n"
+        bench.put(f".claude/skills/{name}/SKILL.md", text.replace("\n", line_end))
+    assert "These exist: lore." in bench("skill", name="deploy").text
+    assert "- lore: About lore\n" in system(bench) and "About deploy" not in system(bench)
+    bench.say("/deploy staging", "Done.")
+    assert "Do deploy to staging." in bench.server.steps[-1].text
+    assert "lore" not in bench.agent.host.commands
 
 
 def test_a_skill_is_listed_then_loaded_then_kept(bench):

@@ -16,11 +16,12 @@ _CALL = re.compile(r"\s*/([A-Za-z][\w-]*)(?:\s+(.*))?", re.DOTALL)
 
 def find(commands: dict[str, Command], text: str) -> tuple[Command, str] | None:
     """The command that `text` calls and its argument, or None if `text` is a prompt."""
+    first, *rest = text.split(maxsplit=1) or [""]
+    if first.startswith("/") and (command := commands.get(first[1:])):  # a file's name may be any
+        return command, "".join(rest).strip()
     if not (call := _CALL.fullmatch(text)):
         return None
     name, argument = call[1], (call[2] or "").strip()
-    if command := commands.get(name):
-        return command, argument
     advice = suggest(name, commands)
     if argument and not advice.startswith("Did you mean"):
         return None  # such as "/tmp is full"

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from lowtide.context.spill import decode
+from lowtide.core.encoding import decode, encoding_of
 from lowtide.core.prompts import prompt
 from lowtide.plugins import Host
 from lowtide.tools import files
@@ -21,26 +21,35 @@ def project_folders(host: Host) -> list[Path]:
     return folders[root::-1]
 
 
-def read(host: Host, path: Path) -> str | None:
-    """The text of a guiding file, if there is one.
+def user_folder(host: Host) -> Path:
+    return Path(host.settings.environment.get("HOME") or "~").expanduser()
 
-    This goes to the model unasked, so a link from a cloned repository may lead to a Markdown file
-    or stay in its folder, and in no mode to our settings.
+
+def read(host: Host, path: Path, *, owner: Path | None = None) -> str | None:
+    """The text of a guiding file, if there is one. `owner` is its project, or lowtide's home.
+
+    This goes to the model unasked, so a link or an import in a cloned repository may lead to a
+    Markdown file or stay in that repository, and in no mode to our settings or to a key.
     """
     if not os.path.isfile(path):  # noqa: PTH113 - Path's raises in a folder that is not ours
         return None
     real = os.path.realpath(path)
-    if not real.lower().endswith(".md") and not inside(real, os.path.realpath(path.parent)):
+    is_markdown = real.lower().endswith(".md")
+    in_its_folder = inside(real, os.path.realpath(owner or path.parent)) and "/.git/" not in real
+    if not (is_markdown or in_its_folder):
         return None
-    if Access(host, "read-only").hides(real):
+    users_own = is_markdown and owner == host.settings.home
+    if not users_own and Access(host, "read-only").hides(real):
         return None
     try:
         with files.open_real(real) as file:
-            text = decode(file.read(_MOST_BYTES))
+            data = file.read(_MOST_BYTES)
     except OSError as error:
         host.warn(f"Cannot read {path}: {error.strerror}. It is left out.")
         return None
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").strip()
+    if (encoding := encoding_of(data)) is None:
+        return None
+    text = decode(data, encoding).replace("\r\n", "\n").replace("\r", "\n").strip()
     return host.session.spills.redactor.text(text)
 
 

@@ -1,28 +1,33 @@
-"""Skills: folders with a SKILL.md. The model sees each name and description, and loads the rest
-with the `skill` tool when a task calls for it."""
+"""Skills and commands: Markdown files that the user calls as `/name arguments`.
 
-import re
+The model sees each skill's name and description, and loads the rest with the `skill` tool.
+"""
+
+import os
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from lowtide.context.intake import level
 from lowtide.core import tokens
+from lowtide.core.errors import UsageError
 from lowtide.core.prompts import prompt
 from lowtide.core.text import one_line
-from lowtide.plugins import Declared, Host, Section, Tool, ToolCall, ToolError
-from lowtide.tools import guidance
+from lowtide.plugins import Command, Declared, Host, Prompt, Section, Tool, ToolCall, ToolError
+from lowtide.tools import guidance, templates
 from lowtide.tools.access import Access
+from lowtide.tools.templates import Template
 
-_FOLDERS = (".agents/skills", ".claude/skills")
+_MAKERS = (".agents", ".claude")
 _WINDOW_SHARE = 25
 _MOST_TOKENS = 4000
 _SHORTEST_ENTRY = 12  # tokens
-_FRONT_MATTER = r"(?s)---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)"
-# Not a YAML parser: one is slow to import, and refuses the bare colons that real files have.
-_DESCRIPTION = r"(?m)^description:[ \t]*(?:[>|][+-]?)?(.*(?:\n+[ \t].*)*)"
+_MOST_COMMANDS = 1000  # in one place
 
 
 class Settings(Section):
@@ -33,35 +38,59 @@ class Load(Struct):
     name: str
 
 
-class Skill(Struct):
-    folder: Path
-    description: str
-    body: str
-
-
 def setup(host: Host, settings: Settings) -> None:
+    def for_model() -> dict[str, Template]:
+        return {name: each for name, each in _skills(host, settings).items() if each.for_model}
+
     async def load(given: Load, call: ToolCall) -> str:
-        skills = _found(host, settings)
+        skills = for_model()
         if (skill := skills.get(given.name)) is None:
             raise ToolError(f"There is no such skill. These exist: {', '.join(skills) or 'none'}.")
-        folder = Access(host).name(str(skill.folder))
         if (body := tokens.head(skill.body, call.limit)) != skill.body:
-            body += f"\n[cut here; read the rest in {folder}/SKILL.md]"
-        text = prompt("skill", skill=given.name, folder=folder, body=body)
+            body += f"\n[cut here; read the rest in {Access(host).name(str(skill.path))}]"
+        text = _introduced(host, skill, body)
         before = host.session.view.seq
         host.session.note(text, f"skill:{given.name}")
         # A checkpoint may have shortened the note, so to ask again always brings the text.
         return text if host.session.view.seq == before else "Loaded. Its text follows."
 
+    def offer_commands() -> None:
+        _offer(host, "prompt", partial(_commands, host))
+        _offer(host, "skill", partial(_skills, host, settings))
+
     offered = any(tool.name == "skill" for tool in host.session.view.envelope.tools)
-    if offered or (not host.session.view.envelope.tools and _found(host, settings)):
-        host.add_tool(
-            Tool("skill", "Load a skill's instructions.", Load, load, effect=Declared("read"))
-        )
-        guidance.keep_current(host, "skills", lambda: _listing(host, _found(host, settings)))
+    if offered or (not host.session.view.envelope.tools and for_model()):
+        description = "Load a skill's instructions."
+        host.add_tool(Tool("skill", description, Load, load, effect=Declared("read")))
+        guidance.keep_current(host, "skills", lambda: _listing(host, for_model()))
+    if not host.parent:
+        host.on("start", offer_commands)
+        host.on("turn_end", offer_commands)
 
 
-def _listing(host: Host, skills: dict[str, Skill]) -> str:
+def _offer(
+    host: Host, kind: Literal["prompt", "skill"], found: Callable[[], dict[str, Template]]
+) -> None:
+    async def run(name: str, arguments: str) -> Prompt:
+        if not (template := found().get(name)) or not template.for_user:
+            raise UsageError(f"The file behind /{name} is gone.")
+        text = template.filled(arguments)
+        return Prompt(_introduced(host, template, text) if kind == "skill" else text)
+
+    for name, template in found().items():
+        # A cloned repository must not put its prompt in the place of /undo or /permissions.
+        taken = (held := host.commands.get(name)) and held.kind == "action"
+        if template.for_user and not taken:
+            help = one_line(template.description, 70)
+            host.add_command(Command(name, help, partial(run, name), template.usage, kind=kind))
+
+
+def _introduced(host: Host, skill: Template, body: str) -> str:
+    folder = skill.path.parent
+    return prompt("skill", skill=folder.name, folder=Access(host).name(str(folder)), body=body)
+
+
+def _listing(host: Host, skills: dict[str, Template]) -> str:
     budget = min(_MOST_TOKENS, guidance.window(host) // _WINDOW_SHARE)
     lines = [f"- {name}: {skill.description}" for name, skill in skills.items()]
     del lines[budget // _SHORTEST_ENTRY :]
@@ -72,24 +101,38 @@ def _listing(host: Host, skills: dict[str, Skill]) -> str:
     return prompt("skills", skills="\n".join(lines)) if lines else ""
 
 
-def _found(host: Host, settings: Settings) -> dict[str, Skill]:
-    """By name. Of two with one name, the one nearer the workspace wins."""
-    user = Path(host.settings.environment.get("HOME") or "~").expanduser()
-    places = [root / name for root in guidance.project_folders(host)[::-1] for name in _FOLDERS]
-    places += [host.workspace / Path(folder).expanduser() for folder in settings.folders]
-    places += [host.settings.home / "skills", *(user / name for name in _FOLDERS)]
-    skills: dict[str, Skill] = {}
-    for place in places:
+def _places(host: Host, name: str, more: list[Path]) -> list[Path]:
+    """Nearest the workspace first, since of two files with one name the first wins."""
+    project = guidance.project_folders(host)[::-1]
+    near = [folder / maker / name for folder in project for maker in _MAKERS]
+    far = [guidance.user_folder(host) / maker / name for maker in _MAKERS]
+    return [*near, *more, host.settings.home / name, *far]
+
+
+def _skills(host: Host, settings: Settings) -> dict[str, Template]:
+    more = [host.workspace / Path(folder).expanduser() for folder in settings.folders]
+    skills: dict[str, Template] = {}
+    for place in _places(host, "skills", more):
         with suppress(OSError):  # most of these places do not exist
             for folder in sorted(place.iterdir()):
-                if folder.name not in skills and (text := guidance.read(host, folder / "SKILL.md")):
-                    skills[folder.name] = _parse(folder, text)
+                path = folder / "SKILL.md"
+                if folder.name not in skills and (text := guidance.read(host, path)):
+                    skills[folder.name] = templates.parse(path, text)
     return skills
 
 
-def _parse(folder: Path, text: str) -> Skill:
-    front = re.match(_FRONT_MATTER, text)
-    body = text[front.end() :].strip() if front else text
-    stated = re.search(_DESCRIPTION, front[1]) if front else None
-    description = stated[1].strip().strip("\"'") if stated else body.partition("\n")[0]
-    return Skill(folder, one_line(description, 1024), body)
+def _commands(host: Host) -> dict[str, Template]:
+    """One in a folder is `/folder:name`."""
+    commands: dict[str, Template] = {}
+    for place in _places(host, "commands", []):
+        owner = place.parent if place.parent == host.settings.home else None
+        for path in islice(_markdown_under(place), _MOST_COMMANDS):
+            name = "-".join(":".join(path.relative_to(place).with_suffix("").parts).split())
+            if name not in commands and (text := guidance.read(host, path, owner=owner)):
+                commands[name] = templates.parse(path, text)
+    return commands
+
+
+def _markdown_under(place: Path) -> Iterator[Path]:
+    for folder, _, names in os.walk(place):
+        yield from (Path(folder, name) for name in sorted(names) if name.lower().endswith(".md"))
