@@ -11,11 +11,12 @@ from lowtide.agent.runtime import Runtime
 from lowtide.agent.shell import run_shell
 from lowtide.core.errors import LowtideError, UsageError
 from lowtide.core.events import Dequeued, Image, Queued
+from lowtide.core.hunks import unified
 from lowtide.core.live import Emit
 from lowtide.core.outcome import Outcome
 from lowtide.core.text import clean
 from lowtide.plugins import Command, Continue, Prefill, Prompt
-from lowtide.plugins.commands import Reaction
+from lowtide.plugins.commands import Diff, Reaction
 
 _INTERRUPTED = Outcome("Interrupted.", "interrupted")
 
@@ -148,6 +149,9 @@ class Agent(Runtime):
                 return await self._send(prompt, queue=queue)
             case Continue():
                 return await self._run(reaction)
+            case Diff():
+                text = f"{reaction.text}\n{unified(reaction.hunks)}".rstrip()
+                return Outcome(text, command=command.name, hunks=reaction.hunks)
             case Prefill():
                 return Outcome(reaction.text, command=command.name, prefill=reaction.prompt)
         return Outcome(reaction, command=command.name)

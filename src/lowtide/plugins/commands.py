@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from lowtide.core.events import Image
+from lowtide.core.hunks import Hunk
 from lowtide.plugins.hooks import Continue
 
 
@@ -24,8 +25,15 @@ class Prefill(Struct, frozen=True):
     prompt: str
 
 
+class Diff(Struct, frozen=True):
+    """Show `text`, and then the changes."""
+
+    text: str
+    hunks: Sequence[Hunk]
+
+
 # Text is shown. A `Prompt` is submitted. `Continue` starts a turn with no new prompt.
-Reaction = str | Prompt | Prefill | Continue
+Reaction = str | Prompt | Prefill | Diff | Continue
 
 
 class Command(Struct, frozen=True):
