@@ -1,7 +1,7 @@
 """Coverage-guided fuzzing of the parsers. Each must give a result or a `LowtideError`.
 
     uv pip install atheris
-    python fuzz/run.py log|importers|streams|settings -max_total_time=180
+    python fuzz/run.py log|importers|streams|settings|calls -max_total_time=180
     python fuzz/run.py streams FILE      # one saved input again
 
 Any other libFuzzer flag works too. The seeds are the tests' own samples, one JSON value a line,
@@ -34,6 +34,8 @@ with atheris.instrument_imports(include=["lowtide"], enable_loader_override=Fals
     from scripted.formats import FORMATS as WIRES
     from test_importers import FORMATS
 
+    from lowtide.agent.goal_options import parse_goal
+    from lowtide.agent.progress import fault_in
     from lowtide.config import describe
     from lowtide.config.settings import Settings
     from lowtide.context.engine import Engine
@@ -42,13 +44,17 @@ with atheris.instrument_imports(include=["lowtide"], enable_loader_override=Fals
     from lowtide.core import events as e
     from lowtide.core.errors import LowtideError
     from lowtide.core.request import Request
+    from lowtide.core.text import clean
     from lowtide.insight import doctor, export, page, sources, terminal
     from lowtide.insight.importers import Log
     from lowtide.insight.phrases import Phrasebook
     from lowtide.insight.replay import Recording, Replay
     from lowtide.models import chat, faults, messages, responses  # noqa: F401
     from lowtide.models.stream import reply_in
+    from lowtide.plugins.schema import read_arguments
     from lowtide.store import log, view_cache
+    from lowtide.tools.bash import Bash
+    from lowtide.tools.todo import Todos
 
 SCRATCH = Path(tempfile.mkdtemp(prefix="lowtide-fuzz-"))
 FILE, WORDS = SCRATCH / "input", Phrasebook()
@@ -132,6 +138,22 @@ def configure(data):
         talk.PROVIDERS[model.provider](model).dialect.body(Request(talk.ENVELOPE, [], 100))
 
 
+def read_call(data):
+    text = data.decode(errors="replace")
+    fault_in(e.Reply(clean(text)), ["bash"])
+    for arguments in (Bash, Todos):
+        with suppress(LowtideError):
+            read_arguments("tool", arguments, text)
+    parse_goal(clean(text).strip('"\n'))
+
+
+def call_seeds():
+    yield [{"command": "ls", "timeoutMs": 5}]
+    yield [{"todos": [{"content": "Test it", "status": "pending"}]}]
+    yield ["--until 'pytest -q' --max-steps=3 --max-cost 0.5 -- Port it"]
+    yield ["<think>Hm</think> `a` <tool_call><function=bash>"]
+
+
 def log_seeds():
     for records in FORMATS.values():
         FILE.write_bytes(as_lines(records))
@@ -213,6 +235,7 @@ def main(name, *flags):
         "importers": (examine, FORMATS.values),
         "streams": (stream, stream_seeds),
         "settings": (configure, settings_seeds),
+        "calls": (read_call, call_seeds),
     }[name]
     (corpus := SCRATCH / "corpus").mkdir()
     for number, seed in enumerate(seeds()):

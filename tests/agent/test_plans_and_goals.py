@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scripted import Fail, Say, call
 from work import breaks, heard, work
 
-from lowtide.agent.goals import goal_command, parse_goal
+from lowtide.agent.goal_options import goal_command, parse_goal
 from lowtide.core.errors import UsageError
 from lowtide.core.events import Checkpoint, Result
 

@@ -1,18 +1,20 @@
 import asyncio
+import threading
 
+import msgspec
 import pytest
 from scripted import Say, Stall, call
 
 from lowtide.core.events import Attempt, Reply, Result
+from lowtide.core.live import SubagentEvent, ToolStarted
 from lowtide.store import log
 
 PRICED = {"prices": {"input": 1, "output": 2}}
 
 
 def delegate(bench, *steps, task="Look around."):
-    bench.say(
-        "A secret of the parent.", Say(calls=[call("subagent", prompt=task)]), *steps, "Done."
-    )
+    asked = Say("A thought of the parent.", [call("subagent", prompt=task)])
+    bench.say("Find out.", asked, *steps, "Done.")
     return next(event for event in reversed(bench.events) if isinstance(event, Result))
 
 
@@ -26,7 +28,7 @@ def test_only_the_report_and_the_cost_reach_the_parent(bench):
     result = delegate(bench, Say(calls=[call("read", file_path="a.txt")]), "It is fine.")
     _, _, child, parent = bench.server.steps
     assert result.text == "It is fine." and "a long detail" not in parent.text
-    assert "secret of the parent" not in child.text and "Never push." in child.text
+    assert "thought of the parent" not in child.text and "Never push." in child.text
     own_log = log.read(bench.agent.sessions.log_of(booked(bench)[0].session))
     costs = [event.cost for event in own_log if isinstance(event, Reply)]
     assert [attempt.cost for attempt in booked(bench)] == costs and len(costs) == 2
@@ -65,3 +67,33 @@ def test_an_interrupted_subagent_is_still_paid_for(bench):
     (attempt,) = booked(bench)
     assert attempt.cost > 0
     bench.agent.sessions.open(attempt.session).close()  # its lock was let go
+
+
+def test_a_subagents_steps_and_edits_are_shown_and_its_report_names_the_files(bench):
+    result = delegate(
+        bench, Say(calls=[call("write", file_path="a.txt", content="one\n")]), "Made."
+    )
+    shown = [event for event in bench.events if isinstance(event, SubagentEvent)]
+    assert {event.call for event in shown} == {result.call}
+    inner = [event.event for event in shown if isinstance(event.event, ToolStarted | Result)]
+    assert inner[0].call.name == "write" and inner[1].hunks == result.hunks != []
+    assert result.text == "Made.\n[the subagent edited: a.txt]"
+    assert b'"event":{"type":"tool/start"' in msgspec.json.encode(shown)
+
+
+def test_read_only_subagents_run_together_and_change_nothing(bench, sandbox):
+    together = threading.Barrier(2)
+
+    def answer(seen):
+        if "You are a subagent" not in seen.text or seen.messages[-1].role == "tool":
+            return "Done."
+        together.wait(20)
+        return Say(
+            calls=[call("write", file_path="a", content=""), call("bash", command="touch b")]
+        )
+
+    bench.open(permission_mode="full-access").server.fallback = answer
+    bench.say("Go.", Say(calls=[call("subagent", prompt=name, read_only=True) for name in "ab"]))
+    assert [event.text for event in bench.events if isinstance(event, Result)] == ["Done."] * 2
+    assert len({attempt.call for attempt in booked(bench)}) == 2
+    assert not list(bench.workspace.iterdir()) and bench.agent.permissions.mode == "full-access"

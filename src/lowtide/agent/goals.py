@@ -1,12 +1,11 @@
 """Goals: `/goal` keeps a turn going until a check passes, or a limit is met."""
 
-import io
-import shlex
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 
+from lowtide.agent.goal_options import USAGE, Goal, parse_goal
 from lowtide.agent.shell import as_text, run_confined
 from lowtide.context.view import View
 from lowtide.core.errors import Busy, UsageError
@@ -17,12 +16,9 @@ from lowtide.plugins import Command, Continue, Host, Prompt, Section, Stop
 from lowtide.plugins.host import require_prices
 
 _KEY = "goal"  # of its state, and of its note
-_USAGE = "/goal [--until COMMAND] [--max-steps N] [--max-cost USD] [--max-minutes N] TEXT"
 _MET, _BLOCKED = "GOAL MET", "GOAL BLOCKED"
 _MOST_IDLE = 3  # answers in a row with no work between them
 _RESUME = "/goal resume goes on."
-
-_Positive = Annotated[float, Meta(gt=0, lt=1e9)]
 
 
 class Settings(Section):
@@ -32,16 +28,6 @@ class Settings(Section):
     check_timeout_seconds: Annotated[
         int, Meta(gt=0, description="How long a goal's check may run.")
     ] = 1_800
-
-
-class Goal(Struct, rename="kebab", forbid_unknown_fields=True, omit_defaults=True):
-    """What the user asked for. Each field but `text` is an option of `/goal`."""
-
-    text: str
-    until: Annotated[str, Meta(pattern=r"\S")] | None = None
-    max_steps: Annotated[int, Meta(gt=0)] | None = None
-    max_cost: _Positive | None = None
-    max_minutes: _Positive | None = None
 
 
 class Pursuit(Struct):
@@ -61,35 +47,6 @@ def pursuit_in(view: View) -> Pursuit | None:
 def is_paused(view: View) -> bool:
     """A goal is paused while its note is withdrawn."""
     return _KEY not in view.notes
-
-
-def goal_command(text: str, until: str, **limits: float | None) -> str:
-    """The command that sets this goal."""
-    options = [f"--{name.replace('_', '-')} {value}" for name, value in limits.items() if value]
-    return " ".join(["/goal --until", shlex.quote(until), *options, "--", text])
-
-
-def parse_goal(argument: str) -> Goal:
-    """Options are quoted as in a shell. The text that follows them is taken as it is."""
-    options: dict[str, str | None] = {}
-    rest = argument.strip()
-    try:
-        while rest.startswith("--"):
-            stream = io.StringIO(rest, newline="")
-            words = shlex.shlex(stream, posix=True)
-            words.whitespace_split, words.commenters = True, ""
-            name, equals, value = (words.get_token() or "")[2:].partition("=")
-            if name:
-                options[name] = value if equals else words.get_token()
-            rest = stream.read().strip()
-            if not name:
-                break
-        goal = msgspec.convert({**options, "text": rest}, Goal, strict=False)
-    except ValueError as error:
-        raise UsageError(f"{error}. Write {_USAGE}", code="goal-usage") from None
-    if not goal.text and not goal.until:
-        raise UsageError(f"The goal is empty. Write {_USAGE}", code="goal-usage")
-    return structs.replace(goal, text=goal.text or f"Make this command succeed: {goal.until}")
 
 
 def setup(host: Host, settings: Settings) -> None:
@@ -127,9 +84,9 @@ class _Goals:
     async def command(self, argument: str) -> str | Prompt | Continue:
         host, saved = self._host, self._saved
         if not argument:
-            return self._described(saved) if saved else f"No goal is set. Write {_USAGE}"
+            return self._described(saved) if saved else f"No goal is set. Write {USAGE}"
         if argument in ("clear", "resume") and saved is None:
-            raise UsageError(f"No goal is set. Write {_USAGE}", code="no-goal")
+            raise UsageError(f"No goal is set. Write {USAGE}", code="no-goal")
         if argument == "clear":
             self._pause("The user has withdrawn the goal.")
             host.save(_KEY, None)
@@ -153,7 +110,7 @@ class _Goals:
         if pursuit := self._active:
             self._host.badges[_KEY] = "goal"
             text = one_line(pursuit.goal.text, 80)
-            self._host.tell(f"A goal stands: {text} ({_RESUME[:-1]}; /goal clear drops it)")
+            self._host.tell(f"A goal stands: {text}\n{_RESUME} /goal clear drops it.")
 
     def before_step(self) -> Stop | None:
         if self._next:

@@ -73,9 +73,7 @@ class _PlanMode:
     async def command(self, argument: str) -> str | Prompt | Prefill:
         host, planning = self._host, self._planning
         if argument == "off":
-            self._set(None)
-            host.session.note("", _PLAN)
-            return "Plan mode is off, and no plan stands."
+            return self._leave()
         if argument in ("accept", "accept fresh"):
             if host.session.view.in_turn:
                 raise Busy("/plan accept needs an idle agent. Wait, or interrupt it first.")
@@ -135,12 +133,23 @@ class _PlanMode:
             host.warn(str(error))
         host.tell(_NEXT)
 
+    def _leave(self) -> str:
+        session = self._host.session
+        if self._planning:
+            self._set(None)
+        elif _PLAN in session.view.notes:
+            session.note("", _PLAN)
+            session.note("The accepted plan no longer stands.")
+            return "The accepted plan is dropped."
+        return "Plan mode is off."
+
     async def _edit(self) -> bool:
         plan = self._presented().plan
         text = await self._host.ask(Question("Edit the plan", text=plan, code="plan-edit"))
-        if changed := text is not None and text.strip() not in ("", plan):
-            self._set(Planning((text or "").strip(), edited=True))
-        return changed
+        if text is None or text.strip() in ("", plan):
+            return False
+        self._set(Planning(text.strip(), edited=True))
+        return True
 
     async def _accept(self, *, fresh: bool) -> None:
         host, planning = self._host, self._presented()

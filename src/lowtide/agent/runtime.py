@@ -107,7 +107,7 @@ class Runtime(Schedule):
     async def _reload(self) -> None:
         """Take up the settings files as they are now. If they are wrong, the old settings stay."""
         old, host = self.settings, self.host
-        self._saved_at = _saved_at(old)
+        saved_at = _saved_at(old)  # before they are read, so that no later save is missed
         try:
             new = self.options.settings()
             self.session.spills.redactor.add_keys(new.secrets)
@@ -115,9 +115,10 @@ class Runtime(Schedule):
             model = new.model(None if renamed or (new.listed and not old.listed) else host.model.id)
             await self._adopt(new, model)
         except LowtideError as error:
+            self._saved_at = saved_at
             self.host.warn(f"The settings have changed, but the old ones stay in use. {error}")
             return
-        self._saved_at = _saved_at(new)
+        self._saved_at = saved_at
         self.host.tell(f"The settings have been read again. The model is {model.id}.")
         for warning in new.warnings:
             if warning not in old.warnings:
@@ -127,10 +128,10 @@ class Runtime(Schedule):
         """Plugins start again only if their own settings differ, since that ends their jobs."""
         old, host = self.settings, self.host
         restart = _plugin_settings(new) != _plugin_settings(old)
-        if restart:
-            await self._open.stop()
-        self.settings = host.settings = new
         try:
+            if restart:
+                await self._open.stop()
+            self.settings = host.settings = new
             if restart:
                 self._open = await self._started(host.session, model, host.permissions)
             else:
@@ -216,7 +217,9 @@ class Runtime(Schedule):
 
 
 def _saved_at(settings: Settings) -> dict[Path, tuple[int, int]]:
-    """The time and size of each settings file that exists."""
+    """The time and size of each settings file, unless one is a pipe, which cannot be read again."""
+    if any(path.is_fifo() for path in settings.files):
+        return {}
     found = {}
     for path in (settings_file(settings.home), *settings.files):
         with suppress(OSError):

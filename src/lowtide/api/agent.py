@@ -8,7 +8,7 @@ from typing import Any, Self, TypedDict, Unpack
 from msgspec import Struct
 
 from lowtide.agent import agent as inner
-from lowtide.agent.goals import goal_command
+from lowtide.agent.goal_options import goal_command
 from lowtide.agent.options import Options
 from lowtide.api.bridge import wait
 from lowtide.api.functions import tool

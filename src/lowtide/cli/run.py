@@ -6,7 +6,7 @@ import click
 from msgspec import structs
 
 from lowtide.agent.agent import Agent
-from lowtide.agent.goals import goal_command
+from lowtide.agent.goal_options import goal_command
 from lowtide.agent.narration import narrate
 from lowtide.agent.options import Options
 from lowtide.cli.options import agent_options, json_option
