@@ -1,63 +1,49 @@
-"""Against a real llama.cpp server. Opt in with LOWTIDE_TEST_LLAMA=1; -s prints the figures.
+"""granite-4.0-350m on a real llama.cpp server. Opt in with LOWTIDE_TEST_LLAMA=1.
 
-The model is too small to call tools.
+`-s` prints the figures. The model is weak, so a test asserts what the harness must do for it.
 """
 
-import json
 import os
-import socket
 import subprocess
-import sys
-import time
 from pathlib import Path
-from urllib.request import urlopen
 
 import pytest
-from models.talk import NO_TOOLS, Talk, checkpoint, result, user
-from platformdirs import user_cache_path
+from models.servers import CACHE, free_port, serving
+from models.talk import NO_TOOLS, Talk, checkpoint
 
 from lowtide.core.errors import ModelError
-from lowtide.core.events import Call, Reply
+from lowtide.core.events import Reply, Result
 from lowtide.core.live import Delta
 
 pytestmark = pytest.mark.skipif(
     os.environ.get("LOWTIDE_TEST_LLAMA") != "1", reason="set LOWTIDE_TEST_LLAMA=1"
 )
-WINDOW = 6144
+WINDOW = 8192
 
 
 @pytest.fixture(scope="module")
 def llama(tmp_path_factory):
-    weights = user_cache_path("lowtide-tests", ensure_exists=True) / "smollm2-135m.gguf"
+    weights, port = CACHE / "granite-4.0-350m.gguf", free_port()
     if not weights.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
         script = Path(__file__).with_name("make_gguf.py")
         subprocess.run(["uv", "run", "--script", script, weights], check=True)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     options = f"--host 127.0.0.1 --port {port} -c {WINDOW} -np 1 -t 1 -tb 1 --jinja --temp 0"
-    log = tmp_path_factory.mktemp("llama") / "server.log"
+    url = f"http://127.0.0.1:{port}"
     command = ["llama-server", "-m", weights, *options.split()]
-    with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as process:
-        try:
-            url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + 120
-            while not healthy(url):
-                assert process.poll() is None and time.monotonic() < deadline, log.read_text()
-                time.sleep(0.2)
-            yield url
-        finally:
-            process.kill()
+    with serving(command, f"{url}/health", tmp_path_factory.mktemp("llama")):
+        yield url
 
 
-def healthy(url):
-    try:
-        with urlopen(f"{url}/health", timeout=5):
-            return True
-    except OSError:
-        return False
+def entry(url, dialect="openai-compatible", **config):
+    return {"id": "granite", "provider": dialect, "config": {"baseURL": f"{url}/v1", **config}}
 
 
-def entry(url, dialect, **config):
-    return {"id": "smol", "provider": dialect, "config": {"baseURL": f"{url}/v1", **config}}
+async def turn(agent, prompt):
+    outcome = await agent.submit(prompt)
+    print(f"\n> {prompt}\n{outcome.status}: {outcome.text!r}")
+    assert outcome.status == "done", outcome.text
+    return outcome.text
 
 
 def test_streams_with_real_usage_and_cache(llama, dialect):
@@ -73,9 +59,8 @@ def test_streams_with_real_usage_and_cache(llama, dialect):
     assert first.usage.input <= second.usage.cache_read < second.usage.input
 
 
-def test_tool_history_is_accepted_and_the_cap_is_a_length_stop(llama, dialect):
-    calling = Reply(calls=[Call("a", "bash", '{"command": "ls"}')])
-    with Talk(entry(llama, dialect), [user("Look."), calling, result("a", "a.txt")]) as talk:
+def test_cap_is_a_length_stop(llama, dialect):
+    with Talk(entry(llama, dialect), envelope=NO_TOOLS) as talk:
         reply = talk.step("Tell me a very long story about a dragon.", max_tokens=16)
     assert (reply.usage.output, reply.finish) == (16, "length")
 
@@ -88,32 +73,32 @@ def test_real_overflow_is_recognised(llama, dialect):
     assert caught.value.prompt_tokens > WINDOW
 
 
-def test_real_compaction(llama, tmp_path):
-    model = entry(llama, "openai-compatible", maxOutputTokens=200)
-    compaction = {"id": "compaction-basic", "config": {"retainTokens": 50, "maxTokens": 200}}
-    patch = tmp_path / "patch.yaml"
-    patch.write_text(json.dumps({"models": [model], "plugins": [compaction]}))
-    (tmp_path / "work").mkdir()
+@pytest.mark.anyio
+async def test_tool_loop_answers_from_a_file(llama, lowtide, dialect):
+    lowtide.configure(models=[entry(llama, dialect, maxOutputTokens=300)])
+    (lowtide.workspace / "notes.txt").write_text("The harbour master is called Ingrid.\n")
+    async with lowtide.agent(max_steps=6) as agent:
+        answer = await turn(agent, "Read notes.txt. What is the harbour master called?")
+    first, second = (reply.usage for reply in lowtide.events(Reply)[:2])
+    print(dialect, first, second)
+    assert "Ingrid" in answer
+    assert second.cache_read >= first.input - 16
 
-    def run(task, kind, *options):
-        done = subprocess.run(
-            [sys.executable, "-m", "lowtide", "run", "--patch", patch, "--json", *options, task],
-            cwd=tmp_path / "work",
-            env=os.environ | {"LOWTIDE_HOME": str(tmp_path / "home")},
-            capture_output=True,
-            timeout=600,
-        )
-        assert done.returncode == 0, done.stderr.decode()
-        events = [json.loads(line) for line in done.stdout.splitlines()]
-        return [event for event in events if event["type"] == kind][-1], events
 
-    run("Never use tabs. Now tell me a long story about a lighthouse.", "reply")
-    for subject in ("a ship", "a whale", "a storm", "an island", "a harbour"):
-        before, _ = run(f"Tell me a long story about {subject}.", "reply", "--continue")
-    folded, events = run("/compact", "compaction/checkpoint", "--continue")
-    after, _ = run("What is the capital of France?", "reply", "--continue")
-    asked = [event["usage"] for event in events if event["type"] == "attempt" and "usage" in event]
-    print(f"\n{before['usage']}, summary {asked} by {folded.get('method')}, {after['usage']}")
-    assert asked[0]["cache_read"] > asked[0]["input"] / 2
-    assert "Never use tabs." in json.dumps(folded["ledger"])
-    assert after["usage"]["input"] < before["usage"]["input"] + before["usage"]["output"]
+@pytest.mark.anyio
+async def test_spilled_output_is_answered_from_its_end(llama, lowtide):
+    lowtide.configure(models=[entry(llama, maxOutputTokens=300)])
+    lines = [f"step {number} of the build went well" for number in range(3000)]
+    (lowtide.workspace / "build.log").write_text("\n".join([*lines, "FAILED: disk is full\n"]))
+    async with lowtide.agent(max_steps=6) as agent:
+        answer = await turn(agent, "Run `cat build.log` with bash. Why did the build fail?")
+    assert lowtide.events(Result)[0].spill
+    assert "disk" in answer.lower()
+
+
+def test_check_model_passes(llama, lowtide):
+    lowtide.configure(models=[entry(llama, maxOutputTokens=200)])
+    with lowtide.start("check-model") as process:
+        printed, _ = process.communicate()
+    print(f"\n{printed}")
+    assert process.returncode == 0

@@ -1,5 +1,7 @@
 """Trying settings as a start would, without a request and without leaving anything behind."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -32,31 +34,38 @@ async def check_settings(
     if (spill := settings.section(SpillLocal)) and spill.root:
         root = spill_root(settings.home, spill, workspace)
         check_writable(root, settings.where("spill-local").at("root"))
+    async with trial_host(settings, chosen.model, workspace) as (_, failures):
+        return [*settings.warnings, *failures, *filter(None, [chosen.problem])]
+
+
+@asynccontextmanager
+async def trial_host(
+    settings: Settings, model: Model, workspace: Path
+) -> AsyncIterator[tuple[Host, list[str]]]:
+    """A host whose plugins are set up but not started, and what is said of any that failed.
+
+    Only then is it known which tools, providers and summarizers there are.
+    """
     with TemporaryDirectory() as home:
-        failures = await _set_up_plugins(settings, chosen.model, Sessions(Path(home), workspace))
-    return [*settings.warnings, *failures, *filter(None, [chosen.problem])]
-
-
-async def _set_up_plugins(settings: Settings, model: Model, sessions: Sessions) -> list[str]:
-    """Only then is it known which tools, providers and summarizers there are."""
-    session, failures = sessions.create(), []
-    host = Host(
-        settings=settings,
-        session=session,
-        workspace=sessions.cwd,
-        permissions=Permissions(session, "read-only", None),
-        model=model,
-    )
-    try:
-        for row in settings.rows.values():
-            if row.enabled and row.type.setup:
-                try:
-                    row.type.setup(host, row.settings)
-                except Exception as error:  # a plugin may raise anything
-                    failures.append(f"The plugin `{row.id}` fails to start: {error!r}")
-        read_only = [name for name, tool in host.tools.items() if tool.read_only]
-        settings.check_names(read_only, [*PROVIDERS, *host.providers], list(host.summarizers))
-    finally:
-        await host.fire("close")
-        session.close()
-    return failures
+        session, failures = Sessions(Path(home), workspace).create(), []
+        host = Host(
+            settings=settings,
+            session=session,
+            workspace=workspace,
+            permissions=Permissions(session, "read-only", None),
+            model=model,
+        )
+        host.providers.update(PROVIDERS)
+        try:
+            for row in settings.rows.values():
+                if row.enabled and row.type.setup:
+                    try:
+                        row.type.setup(host, row.settings)
+                    except Exception as error:  # a plugin may raise anything
+                        failures.append(f"The plugin `{row.id}` fails to start: {error!r}")
+            read_only = [name for name, tool in host.tools.items() if tool.read_only]
+            settings.check_names(read_only, list(host.providers), list(host.summarizers))
+            yield host, failures
+        finally:
+            await host.fire("close")
+            session.close()

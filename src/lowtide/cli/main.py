@@ -13,7 +13,7 @@ from lowtide.core.text import inert
 
 COMMANDS = (
     *("chat", "run", "setup", "demo", "web", "stats", "doctor", "replay"),
-    *("sessions", "config", "plugin", "acp", "completion"),
+    *("sessions", "config", "check-model", "plugin", "acp", "completion"),
 )
 INTERRUPTED = 130
 
@@ -25,7 +25,8 @@ class _Root(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"lowtide.cli.{cmd_name}").command
+        module = cmd_name.replace("-", "_")
+        command: click.Command = import_module(f"lowtide.cli.{module}").command
         command.name = cmd_name
         return command
 

@@ -153,6 +153,7 @@ class HttpProvider:
                 refused, body = body, written()
                 if body == refused:
                     raise
+                emit(Retrying(self._accounts.cause(error), 0, fault=error.fault))
         if request.purpose == "step":
             self._void_before = void_before
         # A passing fault looks like a dislike, and to drop marks is dear: it must happen twice.

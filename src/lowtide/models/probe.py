@@ -1,0 +1,172 @@
+"""Four small requests that show what works on a route: a call, its result, a summary, a renewal."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from lowtide.config.model import Model
+from lowtide.core import figures, tokens
+from lowtide.core.errors import ModelError
+from lowtide.core.events import Envelope, Item, Note, Reply, Result, ToolSpec, User
+from lowtide.core.live import Delta, Live, Retrying
+from lowtide.core.prices import Usage, cost_of
+from lowtide.core.request import Provider, Request
+from lowtide.models.accounts import cache_remedy
+from lowtide.models.mending import voids_thinking
+
+_PROMPT_TOKENS = 5_000  # some models cache nothing under 4,096
+_RESULT_TOKENS = 1_200  # enough to show in the count if the cache stops short of it
+_BLOCK = 384  # caches count in blocks, and leave out a prompt's last tokens
+_OUTPUT = 4_096
+BUILD_SECONDS = 3  # an automatic cache needs a moment before it can be read
+_HEIGHT = "417"
+_TOOL = ToolSpec(
+    "tide_height",
+    "Get today's tide height at a harbour.",
+    {"type": "object", "properties": {"harbour": {"type": "string"}}, "required": ["harbour"]},
+)
+_ASK = "Call tide_height for the harbour Dover. Then tell me the height in one sentence."
+_SUMMARISE = "Summarise this conversation in two sentences. Call no tool."
+
+
+class Check(Struct):
+    name: str
+    verdict: Literal["ok", "failed", "skipped"]
+    found: str
+    remedy: str = ""
+
+
+class Probe:
+    """`model` has been looked up. A failure of the first request is raised."""
+
+    def __init__(self, model: Model, provider: Provider) -> None:
+        self._model, self._provider = model, provider
+        self._session = f"check-{os.urandom(6).hex()}"
+        # The cache must start cold, so no two checks begin alike.
+        system = f"Session {self._session}. You answer questions about tides, using your tool."
+        self._envelope = Envelope(system, [_TOOL], 0, 0)
+        self._scale = min(1.0, (model.config.context_window or 0) / (3 * _PROMPT_TOKENS))
+        self._signals: list[Live] = []
+        self.usages: list[Usage | None] = []
+
+    @property
+    def cost(self) -> float | None:
+        costs = [cost_of(usage, self._model.config.prices) for usage in self.usages]
+        return None if None in costs else sum(cost or 0 for cost in costs)
+
+    async def checks(self) -> AsyncIterator[Check]:
+        items: list[Item] = [User(f"{self._log(_PROMPT_TOKENS)}\n\n{_ASK}", 0, seq=1)]
+        first = await self._ask(self._request(items))
+        first.model, first.seq = self._model.id, 2
+        yield _usage(first)
+        answer = f"{self._log(_RESULT_TOKENS)}\n\nToday at Dover: {_HEIGHT} cm."
+        follows: list[Item] = [Result(call.id, call.name, answer, 0) for call in first.calls]
+        step = self._request([*items, first, *(follows or [User(answer, 0)])])
+        await self._let_the_cache_build()
+        try:
+            second = await self._ask(step)
+        except ModelError as error:
+            yield Check("tools", "failed", f"the request after the first reply failed: {error}")
+            return
+        yield self._streaming()
+        yield _tools(first, second)
+        yield self._reasoning(first)
+        yield self._hit("cache", earlier=first, later=second)
+        await self._let_the_cache_build()
+        summary = structs.replace(step, items=[*step.items, Note(_SUMMARISE, 0)])
+        yield await self._repeat("summary", structs.replace(summary, purpose="compaction"), second)
+        yield await self._repeat("renewal", structs.replace(step, purpose="keep-warm"), second)
+        yield self._refusals()
+
+    def _request(self, items: list[Item]) -> Request:
+        output = min(_OUTPUT, self._model.config.max_output_tokens or _OUTPUT)
+        return Request(self._envelope, items, output, session=self._session)
+
+    async def _ask(self, request: Request) -> Reply:
+        reply = await self._provider.complete(request, self._signals.append)
+        self.usages.append(reply.usage)
+        return reply
+
+    async def _let_the_cache_build(self) -> None:
+        if not self._model.traits.cache_marks:
+            await asyncio.sleep(BUILD_SECONDS)
+
+    def _log(self, size: int) -> str:
+        """Text of about `size` tokens, or less in a small window."""
+        line = "On day {} the water rose and fell as usual, and the boats went out on time."
+        count = int(size * self._scale) // tokens.estimate(line)
+        return "\n".join(["Harbour log:", *map(line.format, range(1, count + 1))])
+
+    def _streaming(self) -> Check:
+        pieces = sum(isinstance(signal, Delta) for signal in self._signals)
+        if pieces > 4:  # two whole replies are at most a text and a reasoning each
+            return Check("streaming", "ok", f"the replies came in {pieces} pieces")
+        remedy = "Turn streaming on at the gateway, or raise idleTimeoutSeconds for long replies."
+        return Check("streaming", "failed", "the replies came whole", remedy)
+
+    def _reasoning(self, first: Reply) -> Check:
+        if first.reasoning is None:
+            return Check("reasoning", "skipped", "the model showed none")
+        if any(voids_thinking(refusal) for refusal in self._refused()):
+            remedy = "The route alters thinking blocks. Use provider anthropic on it, if you can."
+            return Check("reasoning", "failed", "it was refused when sent back", remedy)
+        return Check("reasoning", "ok", "it was accepted when sent back")
+
+    async def _repeat(self, name: str, request: Request, step: Reply) -> Check:
+        try:
+            reply = await self._ask(request)
+        except ModelError as error:
+            return Check(name, "failed", str(error))
+        if request.purpose == "compaction" and (reply.calls or not reply.text.strip()):
+            remedy = "Folds will fall back to an uncached request. Consider a summarizationModel."
+            return Check(name, "failed", "the model wrote none", remedy)
+        return self._hit(name, earlier=step, later=reply)
+
+    def _hit(self, name: str, *, earlier: Reply, later: Reply) -> Check:
+        """Whether `later` read from the cache all that was sent for `earlier`."""
+        if not (earlier.usage and later.usage):
+            return Check(name, "skipped", "with no token counts, hits cannot be seen")
+        read, stored = later.usage.cache_read, earlier.usage.input
+        found = f"{figures.count(read)} of {stored:,} earlier tokens were read from the cache"
+        if read and read >= stored - _BLOCK:
+            return Check(name, "ok", found)
+        remedy = cache_remedy(self._model, self._model.traits)
+        if read and name == "summary" and not self._model.traits.cache_marks:
+            remedy = (
+                "The chat template may drop earlier reasoning at a new user message. "
+                "Put the model's switch for keeping it in extraBody."
+            )
+        return Check(name, "failed", "no hits were reported" if read is None else found, remedy)
+
+    def _refused(self) -> list[str]:
+        retries = (signal for signal in self._signals if isinstance(signal, Retrying))
+        return [retry.error for retry in retries if retry.fault in ("invalid", "bad_request")]
+
+    def _refusals(self) -> Check:
+        if refused := self._refused():
+            remedy = "lowtide goes on without what is refused, at one more request a start."
+            return Check("fields", "failed", " ".join(dict.fromkeys(refused)), remedy)
+        return Check("fields", "ok", "the route took every field")
+
+
+def _usage(reply: Reply) -> Check:
+    if reply.usage:
+        return Check("usage", "ok", f"{reply.usage.input:,} tokens in, {reply.usage.output:,} out")
+    remedy = "Sizes and costs will be estimates. Have the gateway pass `stream_options` on."
+    return Check("usage", "failed", "the server counted no tokens", remedy)
+
+
+def _tools(first: Reply, second: Reply) -> Check:
+    if not any(call.name == _TOOL.name for call in first.calls):
+        remedy = (
+            "Use a model trained for tools. llama.cpp needs --jinja, and vLLM needs "
+            "--enable-auto-tool-choice and a --tool-call-parser."
+        )
+        return Check("tools", "failed", "the model made no call", remedy)
+    if _HEIGHT not in second.text:
+        remedy = "The server may drop results or cut the prompt; check its window. Or try again."
+        return Check("tools", "failed", "the model called, but did not use the result", remedy)
+    return Check("tools", "ok", "the model called a tool and used its result")
