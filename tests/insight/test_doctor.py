@@ -59,7 +59,7 @@ def test_climb_that_a_compaction_ended_in_time_is_passed(story):
         ("给支付页面加上深色模式", "web/pay.css", ["subject"]),
         ("Write release notes about billing", "src/parser.py", []),
         ("Also mend the parser tests", "tests/cases.py", []),
-        ("Can we improve the coverage more?", "tests/cases.py", []),
+        ("Can we improve the coverage more? Which lines remain untested?", "tests/cases.py", []),
         ("能不能再提高一下覆盖率", "tests/cases.py", []),
         ("go on", "docs/billing.md", []),
     ],

@@ -120,7 +120,7 @@ def test_only_reasoning_that_was_sent_is_shown(lowtide, server, serve, tab):
     ]
     lowtide.configure(models=models)
     thoughts = [f"Thought {letter}." for letter in "ABCDEFG"]
-    steps = [Say(calls=[call("glob", pattern=t)], reasoning=t) for t in thoughts]
+    steps = [Say(calls=[call("glob", pattern=f"*.{t[-2]}")], reasoning=t) for t in thoughts]
     server.script(*reads(lowtide, 6, 2_000), *steps[:2], "One.", steps[2], "Two.")
     server.script(*steps[3:5], "Three.", *steps[5:], "Four.")
     lowtide.run("Look")
