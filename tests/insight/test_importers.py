@@ -135,6 +135,26 @@ MESSAGES = [
 
 FORMATS = {"claude-code": CLAUDE, "codex": CODEX, "pi": PI, "dsh": DSH, "messages": MESSAGES}
 
+# The same, with the rarer records too: seeds for the tests of damage, and for fuzz/run.py.
+ADVISED = claude("assistant", use("c"), "m4")
+ADVISED["message"]["usage"]["iterations"] = [
+    {"type": kind, "input_tokens": 9, "model": "m"} for kind in ("message", "advisor_message")
+]
+REPORT = {"agentId": "a1", "totalTokens": 9, "usage": {"input_tokens": 9}}
+FORK = codex("session_meta", id="y", forked_from_id="x", subagent_history_start_ordinal=3)
+EVENTFUL = FORMATS | {
+    "claude-code": [
+        *CLAUDE[:5],
+        {"type": "system", "subtype": "api_error", "error": {"status": 529}, "retryInMs": 5},
+        ADVISED,
+        claude("user", [{"type": "tool_result", "tool_use_id": "c"}], toolUseResult=REPORT),
+        *CLAUDE[5:],
+    ],
+    "codex": [record | {"ordinal": n} for n, record in enumerate([FORK, *CODEX])],
+    "pi": [*PI, {"type": "usage", "kind": "cache_warm", "timestamp": WHEN, "usage": PI_USAGE}],
+    "dsh": [*DSH, dsh(11, "llm/retry", delayMs=500)],
+}
+
 
 @pytest.mark.parametrize(
     ("harness", "expected", "cost"),
@@ -225,7 +245,7 @@ def places(value):
 @pytest.mark.parametrize("harness", FORMATS)
 @given(data=st.data())
 def test_field_of_the_wrong_type_never_stops_a_report(jsonl, harness, data):
-    records = json.loads(json.dumps(FORMATS[harness]))
+    records = json.loads(json.dumps(EVENTFUL[harness]))
     for holder, key in data.draw(st.lists(st.sampled_from([*places(records)]), max_size=4)):
         holder[key] = data.draw(st.sampled_from([None, -1, 1e30, "x", [], [1], {"a": 1}]))
     report = measure(Log(jsonl([*FORMATS[harness], *records])))

@@ -102,7 +102,8 @@ class Player:
 
     def _logged_by(self, recorded: int) -> int:
         """Our last event, at the moment when the recording's last was the one numbered so."""
-        return next(ours for theirs, ours in self._before if theirs > recorded)
+        later = (ours for theirs, ours in self._before if theirs > recorded)
+        return next(later, self.journal.view.seq)
 
     def _step(self, index: int, recorded: Reply) -> None:
         needs = self._recording.needs[index]
