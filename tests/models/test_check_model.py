@@ -77,5 +77,6 @@ def test_no_error_shows_the_key(check, lowtide, server):
     outputs = check().output
     server.key = "sk-right-0123456789"
     outputs += check().output
+    outputs = " ".join(outputs.split())
     assert "may not summarise" in outputs and "refused the key" in outputs
     assert "sk-wrong" not in outputs and "in-the-query" not in outputs
