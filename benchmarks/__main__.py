@@ -20,6 +20,7 @@ from benchmarks.harness import Bench, Failed
 NAMES = (
     "run",
     "output",
+    "sandbox",
     "terminal",
     "web",
     "acp",

@@ -9,8 +9,10 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from scripted import call
 
+from lowtide.cli import doctor as doctor_command
 from lowtide.store.sessions import Sessions
 from lowtide.tools.access import Access
 from lowtide.tools.sandbox import seatbelt, trial
@@ -269,6 +271,18 @@ def test_with_no_working_sandbox_bash_asks(bench, monkeypatch):
     assert "apparmor_parser" in bench.bash("touch a").text
     assert not (bench.workspace / "a").exists()
     assert not bench.open(answer="once").bash("touch a").error and len(bench.asked) == 1
+
+
+@pytest.mark.usefixtures("sandbox")
+def test_doctor_says_whether_the_sandbox_works(monkeypatch, tmp_path):
+    def doctor():
+        return CliRunner().invoke(doctor_command.command, ["--lang", "en"]).output
+
+    for name in ("HOME", "LOWTIDE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    assert doctor().endswith("The sandbox works (bwrap).\n")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert doctor().endswith("bwrap is not installed.\nInstall bubblewrap.\n")
 
 
 @pytest.mark.usefixtures("sandbox")

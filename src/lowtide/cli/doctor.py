@@ -1,5 +1,7 @@
 """`lowtide doctor`: why a session is slow or costly, and what mends it."""
 
+import asyncio
+import os
 from collections.abc import Sequence
 
 import click
@@ -17,6 +19,7 @@ from lowtide.insight.doctor import describe, diagnose
 from lowtide.insight.importers import Log
 from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.terminal import findings_text, joined, shares_text
+from lowtide.tools.sandbox import trial
 
 
 @click.command()
@@ -40,6 +43,7 @@ def command(
 
     With no argument, it reads the latest sessions of lowtide, DSH, Claude Code, Codex and pi
     from their usual folders. Of a folder, it reads the latest logs. It changes nothing.
+    Last, it says whether the sandbox for commands works on this machine.
     """
     wanted, own, width = source or session, own_sessions(), stats.width()
     paths = sources.named(wanted, own)[:limit] if wanted else sources.recent(own, limit)
@@ -68,11 +72,17 @@ def command(
             shares = shares_text(report, say, width) if len(paths) == 1 else []
             body = findings_text(report, found, say, width)
             show(joined([[inert(name), *heading], *shares, [body]]) + "\n")
+    fault = asyncio.run(trial.fault(trial.Programs(os.environ, str(own.cwd))))
+    sandbox = {"mechanism": trial.MECHANISM, "works": fault is None}
+    if fault:
+        sandbox |= {"cause": fault.cause, "remedy": fault.remedy}
     if as_json:
         ranked = [entry for _, entry in sorted(findings, key=lambda pair: -pair[0].share)]
-        show_json({"findings": ranked, "sessions": examined, "unread": unread})
-    elif not paths:
+        show_json({"findings": ranked, "sessions": examined, "unread": unread, "sandbox": sandbox})
+        return
+    if not paths:
         show("\n".join(wrap(say("no-sessions"), width)))
-    else:
-        for entry in unread:
-            show(inert(entry["error"]))
+    for entry in unread:
+        show(inert(entry["error"]))
+    # Not wrapped: the remedy may be a command to copy.
+    show(inert(say("sandbox-fails" if fault else "sandbox-works", **sandbox)))

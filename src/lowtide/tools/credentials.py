@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 _USUAL = """
@@ -31,12 +33,16 @@ def user_home(environment: Mapping[str, str]) -> Path:
 
 def credential_paths(environment: Mapping[str, str]) -> list[str]:
     """Those that exist now."""
-    home = user_home(environment)
-    configuration = environment.get("XDG_CONFIG_HOME")
+    paths = _usual_paths(str(user_home(environment)), environment.get("XDG_CONFIG_HOME"))
+    named = (environment.get(variable, "").split(os.pathsep) for variable in _NAMED_BY)
+    whole = (path for path in chain(paths, *named) if path.startswith("/"))
+    return [path for path in whole if os.access(path, os.F_OK)]
+
+
+@cache
+def _usual_paths(home: str, configuration: str | None) -> list[str]:
     paths = [f"{home}/{name}" for name in _USUAL.split()]
     if configuration:
         inner = (name for name in _USUAL.split() if name.startswith(".config/"))
         paths += [configuration + name.removeprefix(".config") for name in inner]
-    for variable in _NAMED_BY:
-        paths += environment.get(variable, "").split(os.pathsep)
-    return [path for path in paths if path.startswith("/") and os.access(path, os.F_OK)]
+    return paths

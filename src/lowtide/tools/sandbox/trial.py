@@ -80,6 +80,14 @@ async def open_loopback(programs: Programs, *, shared: bool) -> Loopback:
     return loopback
 
 
+async def fault(programs: Programs) -> NoSandbox | None:
+    try:
+        (await open_loopback(programs, shared=False)).close()
+    except NoSandbox as error:
+        return error
+    return None
+
+
 async def _private_loopback(programs: Programs) -> Loopback:
     bwrap, nsenter = programs.require("bwrap"), programs.require("nsenter")
     try:

@@ -1,10 +1,10 @@
 """The access map as a sandbox needs it: what exists, with git's folders and the caches added."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from lowtide.tools.access import Access, Level, inside
+from lowtide.tools.access import Access, Level
 from lowtide.tools.sandbox.git import Repository
 
 
@@ -23,10 +23,12 @@ def for_command(
         if access.level(path) == "write":
             zones[path] = "read"
     # Renaming a folder would carry a guarded path out from under its zone. A mount point stays.
-    writable = [zone for zone, level in zones.items() if level == "write"]
-    for zone in list(zones):
-        if any(zone != outer and inside(zone, outer) for outer in writable):
-            for parent in map(str, Path(zone).parents):
-                if access.level(parent) == "write":
-                    zones[parent] = "write"
+    writable = tuple(zone.rstrip("/") + "/" for zone, level in zones.items() if level == "write")
+    around = {parent for zone in zones for parent in _parents(zone) if parent.startswith(writable)}
+    zones.update({parent: "write" for parent in around if access.level(parent) == "write"})
     return sorted(zone for zone in zones.items() if os.access(zone[0], os.F_OK))
+
+
+def _parents(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
