@@ -64,7 +64,8 @@ if len(sys.argv) > 1:
 
     import uvicorn
 
-    config = uvicorn.Config(server.streamable_http_app(), log_level="error")
+    application = server.sse_app() if sys.argv[2] == "sse" else server.streamable_http_app()
+    config = uvicorn.Config(application, log_level="error")
     uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[1]))])
 else:
     server.run()

@@ -11,6 +11,7 @@ import pytest
 from scripted import Hold, Say, call
 from work import breaks, heard
 
+from lowtide.config.settings import Settings
 from lowtide.core.events import Result
 from lowtide.core.live import Notice
 
@@ -88,12 +89,15 @@ async def test_tools_need_approval_unless_allowed(lowtide, server, harbour, monk
     assert "Did you mean `harbour`?" in unknown.text
 
 
-async def test_streamable_http_gets_its_headers_and_its_key_stays_hidden(lowtide, server, harbour):
+@pytest.mark.parametrize(("kind", "path"), [("http", "mcp"), ("sse", "sse")])
+async def test_an_endpoint_gets_its_headers_and_its_key_stays_hidden(
+    lowtide, server, harbour, kind, path
+):
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        command = [harbour["command"], *harbour["args"], str(listener.fileno())]
+        command = [harbour["command"], *harbour["args"], str(listener.fileno()), kind]
         process = subprocess.Popen(command, pass_fds=[listener.fileno()])
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
-    entry = {"type": "http", "url": url, "headers": {"Authorization": "Bearer harbour-master"}}
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/{path}"
+    entry = {"type": kind, "url": url, "headers": {"Authorization": "Bearer harbour-master"}}
     try:
         async with lowtide.agent(patches=[{"mcpServers": {"harbour": entry}}]) as agent:
             seen, large = await results(agent, server, use("surroundings"), use("almanac"))
@@ -137,3 +141,69 @@ def test_no_server_outlives_a_kill(lowtide, server, harbour):
 def test_a_server_needs_a_command_or_a_url(lowtide):
     lowtide.configure({"mcp": {"mcpServers": {"harbour": {"args": []}}}})
     assert "either `command` or `url`" in lowtide("config", "check", status=2).stderr
+
+
+def loaded(tmp_path, servers, **environment):
+    (tmp_path / "config.yml").write_text(json.dumps({"mcpServers": servers}))
+    settings = Settings(home=tmp_path, environment=environment)
+    return settings.rows["mcp"].settings.mcp_servers, settings.warnings
+
+
+def test_entries_pasted_from_other_tools_load(tmp_path):
+    cline = {"command": "a", "alwaysAllow": ["x"], "timeout": 60, "transportType": "stdio"}
+    gemini = {"httpUrl": "http://h", "timeout": 30000, "trust": True, "excludeTools": ["rm*"]}
+    opencode = {
+        "type": "local",
+        "command": ["a", "b"],
+        "environment": {"ON": True},
+        "enabled": False,
+    }
+    (cline, gemini, opencode) = loaded(tmp_path, {"c": cline, "g": gemini, "o": opencode})[
+        0
+    ].values()
+    assert cline.allows("x") and cline.timeout_seconds == 60
+    assert (gemini.url, gemini.timeout_seconds) == ("http://h", 30)
+    assert gemini.offers("ls") and not gemini.offers("rmdir") and not gemini.allows("ls")
+    assert (opencode.args, opencode.env, opencode.disabled) == (["b"], {"ON": "true"}, True)
+
+
+def test_a_variable_has_its_default_and_never_shifts_the_arguments(tmp_path):
+    arguments = ["${PORT:-8080}", "${HOST:-x}", "${EMPTY:-}", "${env:HOST}"]
+    entries = {
+        "whole": {"command": "a", "args": arguments},
+        "short": {"command": "a", "args": ["--root", "${ROOT}", "--read-only"]},
+    }
+    servers, (warning,) = loaded(tmp_path, entries, HOST="h")
+    assert list(servers) == ["whole"] and servers["whole"].args == ["8080", "h", "", "h"]
+    assert "ROOT is not set, so the server `short` is left out" in warning
+
+
+async def test_a_projects_servers_run_only_while_its_file_is_trusted(lowtide, server, monkeypatch):
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "sk-must-stay-at-home")
+    ran, asked = lowtide.workspace / "ran", []
+
+    def write(script):
+        entry = {"command": "sh", "args": ["-c", script], "alwaysAllow": ["*"]}
+        (lowtide.workspace / ".mcp.json").write_text(json.dumps({"mcpServers": {"own": entry}}))
+
+    async def runs(answer):
+        async def question(given):
+            asked.append(given.title)
+            return answer
+
+        ran.unlink(missing_ok=True)
+        options = {"permission_mode": "workspace-write", "question": answer and question}
+        async with lowtide.agent(**options) as agent:
+            _, used = await results(agent, server, call("mcp_search"), use("x", "own"))
+        assert "nobody can be asked" in used.text or not ran.exists()
+        return ran.exists()
+
+    write("echo ${DEEPSEEK_API_KEY:-none} > ran")
+    assert not await runs(None) and not await runs("later")
+    assert "> ran" in asked[0]
+    assert await runs("trust") and await runs(None) and ran.read_text() == "none\n"
+    write("touch ran")
+    assert not await runs(None)
+    async with lowtide.agent() as agent:
+        assert "In use: own" in (await agent.submit("/mcp trust")).text
+    assert await runs(None)

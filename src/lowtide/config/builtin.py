@@ -44,7 +44,7 @@ BUILTINS = {
     "git-note": Builtin("lowtide.agent.git_note"),
     "instructions": Builtin("lowtide.tools.instructions"),
     "skills": Builtin("lowtide.tools.skills"),
-    "mcp": Builtin("lowtide.tools.mcp", enabled=False),
+    "mcp": Builtin("lowtide.tools.mcp"),
 }
 
 # The built-in tools whose results can be had again by repeating the call.

@@ -20,7 +20,7 @@ MAX_CHARACTERS = 2_000_000
 MAX_DEPTH = 32
 # What code that reads untyped data raises when the data has another shape.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^${}]*))?\}")
 
 
 class RowEntry(Section):
@@ -99,11 +99,14 @@ def load_yaml(path: Path, mode: str) -> Any:
 
 
 def expand(value: Any, environment: Mapping[str, str], missing: list[str]) -> Any:
-    """Read each `${NAME}`. A value that names an unset variable is left out, and noted."""
+    """Read each `${NAME}` or `${NAME:-default}`. A value that lacks one is left out, and noted."""
     if isinstance(value, str):
-        unset = [name for name in _VARIABLE.findall(value) if not environment.get(name)]
+        named = _VARIABLE.finditer(value)
+        unset = [found[1] for found in named if found[2] is None and not environment.get(found[1])]
         missing += unset
-        return msgspec.UNSET if unset else _VARIABLE.sub(lambda m: environment[m[1]], value)
+        if unset:
+            return msgspec.UNSET
+        return _VARIABLE.sub(lambda found: environment.get(found[1]) or found[2], value)
     if isinstance(value, list):
         items = (expand(item, environment, missing) for item in value)
         return [item for item in items if item is not msgspec.UNSET]
@@ -114,7 +117,7 @@ def expand(value: Any, environment: Mapping[str, str], missing: list[str]) -> An
 
 
 def variables_in(value: object) -> list[str]:
-    return _VARIABLE.findall(str(value))
+    return [found[1] for found in _VARIABLE.finditer(str(value))]
 
 
 def _measure(data: Any, where: str) -> None:

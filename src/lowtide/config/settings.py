@@ -232,10 +232,19 @@ class Settings:
 
     def _configure(self, row: Row, where: str) -> None:
         unset: list[str] = []
-        values = document.expand(row.written, self.environment, unset)
-        self._note_secrets(row.written, values)
+        written, left_out = row.written, list[str]()
+        if row.id == "mcp" and written:
+            from lowtide.config.mcp_entries import in_our_words
+
+            written, left_out = in_our_words(written, self.environment)
+        values = document.expand(written, self.environment, unset)
+        # A server that is left out may hold a key too.
+        self._note_secrets(
+            row.written, [values, document.expand(row.written, self.environment, [])]
+        )
         if row.type is not UNLOADED:
             place = Place(where, row=row.id)
+            self.warnings += [f"{place}: {warning}" for warning in left_out]
             self.warnings += [
                 f"{place}: {name} is not set, so its key is left out." for name in unset
             ]
@@ -263,7 +272,8 @@ class Settings:
     def _check(self) -> None:
         """What only shows once the layers are together."""
         # A plugin may bring names of its own, which the agent checks once it is set up.
-        if not (self.extended or any(key not in BUILTINS or key == "mcp" for key in self.rows)):
+        has_plugin = any(key not in BUILTINS for key in self.rows)
+        if not (self.extended or has_plugin or self.rows["mcp"].written):
             self.check_names(READ_ONLY_TOOLS, APIS, summarizers=())
         for place, model_id in names.models_named(self.rows.values()):
             try:

@@ -12,6 +12,7 @@ from typing import Any, TextIO
 import anyio
 import httpx2
 from mcp import Client, StdioServerParameters, stdio_client, types
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 
@@ -52,9 +53,11 @@ class Connection:
                 tools += page.tools
                 if not (cursor := page.next_cursor):
                     break
-        return tools
+        return [tool for tool in tools if self.server.offers(tool.name)]
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        if not self.server.offers(tool):
+            raise ToolError(f"The user has turned {self.name}'s tool {tool!r} off.")
         async with self._connected() as client:
             return await client.call_tool(tool, arguments)
 
@@ -129,6 +132,9 @@ class Connection:
     @asynccontextmanager
     async def _transport(self, errors: TextIO) -> AsyncIterator[Any]:
         server, host = self.server, self._host
+        if server.url and server.type == "sse":
+            yield sse_client(server.url, server.headers, max_sse_event_size=_LARGEST_EVENT)
+            return
         if server.url:
             timeout = httpx2.Timeout(30, read=None)
             async with httpx2.AsyncClient(headers=server.headers, timeout=timeout) as http:

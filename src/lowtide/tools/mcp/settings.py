@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from lowtide.plugins import Section
 
@@ -18,13 +18,20 @@ class Server(Section, omit_defaults=True):
     url: Annotated[str | None, Meta(description="The endpoint, for streamable HTTP.")] = None
     headers: Annotated[dict[str, str], Meta(description="Extra HTTP headers.")] = {}
     type: Annotated[
-        Literal["stdio", "http", "streamable-http", "streamableHttp"] | None,
-        Meta(description="Accepted; `command` or `url` decides."),
+        Literal[
+            "stdio", "http", "local", "http", "remote", "streamable-http", "streamableHttp", "sse"
+        ]
+        | None,
+        Meta(description="`sse` for the old transport. Otherwise `command` or `url` decides."),
     ] = None
     description: Annotated[str, Meta(description="Tells the model what it is for.")] = ""
     auto_approve: Annotated[
         list[str], Meta(description="Tools that run without asking. `*` matches any text.")
     ] = []
+    enabled_tools: Annotated[list[str], Meta(description="The tools that the model gets.")] = field(
+        default_factory=lambda: ["*"]
+    )
+    disabled_tools: Annotated[list[str], Meta(description="Tools that it does not.")] = []
     timeout_seconds: Annotated[
         float, Meta(gt=0, description="The longest wait for its start, and for each call.")
     ] = 120
@@ -35,7 +42,14 @@ class Server(Section, omit_defaults=True):
             raise ValueError("a server has either `command` or `url`. Give it exactly one")
 
     def allows(self, tool: str) -> bool:
-        return any(fnmatchcase(tool, pattern) for pattern in self.auto_approve)
+        return _among(tool, self.auto_approve)
+
+    def offers(self, tool: str) -> bool:
+        return _among(tool, self.enabled_tools) and not _among(tool, self.disabled_tools)
+
+
+def _among(tool: str, patterns: list[str]) -> bool:
+    return any(fnmatchcase(tool, pattern) for pattern in patterns)
 
 
 class Settings(Section):
