@@ -117,7 +117,7 @@ def test_what_is_parsed_again_does_not_grow_with_the_reply(start, unit, monkeypa
         (
             "1. Run:\n   ```sh\n   ls *a*\n   ```\n   then\n\n       y*z*\n2. a\n   - b\n\n     c",
             [
-                *("1. Run:", "   ```sh", "ls *a*", "   ```", "   then", "", "y*z*"),
+                *("1. Run:", "```sh", "ls *a*", "```", "   then", "", "y*z*"),
                 "2. a",
                 "   • b",
                 "",

@@ -52,6 +52,9 @@ async def _converse(options: Options, first: Prompt | None) -> int:
 
         if not (sys.stdin.isatty() and first_run.is_needed(options)):
             raise
+        terminal.transcript.say(
+            "lowtide has no model yet. `lowtide demo` is a tour that needs none."
+        )
         if await terminal.set_up(options) is None:
             raise
     return await terminal.converse(options, first)

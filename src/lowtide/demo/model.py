@@ -15,7 +15,7 @@ from lowtide.core.tokens import message_tokens
 
 Step = Call | str | Callable[[Request], str]  # a tool call, an answer, or the way to find one
 
-_OFF_SCRIPT = "I am a scripted model, and my script is over. Set a key and run `lowtide` for more."
+_OFF_SCRIPT = "I am a scripted model, and my script is over. Run `lowtide` to choose a real one."
 # It leaves out the user's rule on purpose: the harness, not the summary, has to keep that.
 _SUMMARY = """\
 - Goal: mend the tide predictions, and check them against the ports' records.

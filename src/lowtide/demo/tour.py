@@ -31,7 +31,7 @@ _OPENING = (
     "scripted, and its token counts, cache hits and prices are simulated."
 )
 _STATS = "/stats reads all this back from the session's log. Here the figures are simulated."
-_CLOSING = "To work with a real model, set DEEPSEEK_API_KEY or another key, and run `lowtide`."
+_CLOSING = "To work with a real model, run `lowtide`. It leads you through choosing one."
 
 
 def _model(name: str, window: int, output: int) -> dict[str, object]:

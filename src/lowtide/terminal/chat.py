@@ -7,7 +7,7 @@ from typing import Any
 
 from lowtide.agent.agent import Agent
 from lowtide.core.errors import LowtideError, UsageError
-from lowtide.core.events import Image, Reply, TurnEnd
+from lowtide.core.events import Reply, TurnEnd
 from lowtide.core.live import Live
 from lowtide.core.outcome import Outcome
 from lowtide.terminal import pictures
@@ -63,8 +63,6 @@ class Chat:
         if text.startswith("!"):
             self.shells.add(task := self._start(self._shell(text)))
             task.add_done_callback(self.shells.discard)
-        elif text.strip() == "/exit":
-            self.screen.stop()
         elif text.strip():
             self._start(self._submit(text, queue=queue))
 
@@ -138,8 +136,18 @@ class Chat:
 
     async def _submit(self, text: str, *, queue: bool) -> None:
         agent, left = self.agent, self.agent.session.id
-        attached = await self._images(text) if self.editor.images_in(text) else []
-        if agent.command_in(text):
+        try:
+            attached = [
+                await asyncio.to_thread(images.admit, agent.host, data, label)
+                for label, data in self.editor.images_in(text).items()
+            ]
+            command = agent.command_in(text)
+            if command and command.idle:
+                agent.require_idle(f"/{command.name}")
+        except LowtideError:
+            self.editor.put_back(text)  # nothing was done with it
+            raise
+        if command:
             self.transcript.prompt(text)
             self.dialogs.expected = not agent.session.view.in_turn
         outcome = await agent.submit(text, images=attached, queue=queue)
@@ -152,16 +160,6 @@ class Chat:
         self.transcript.say(outcome.text)
         if outcome.prefill:
             self.editor.put_back(outcome.prefill)
-
-    async def _images(self, text: str) -> list[Image]:
-        try:
-            return [
-                await asyncio.to_thread(images.admit, self.agent.host, data, label)
-                for label, data in self.editor.images_in(text).items()
-            ]
-        except LowtideError:
-            self.editor.put_back(text)
-            raise
 
     async def _shell(self, line: str) -> None:
         activity = self.transcript.activity

@@ -31,6 +31,7 @@ def extend(screen: Screen, host: Host) -> None:
         if plain := host.commands.get(name):
             host.add_command(structs.replace(plain, run=run))
     host.add_command(Command("quit", "Leave; --continue comes back", leave))
+    host.add_command(Command("exit", "The same as /quit", leave))
 
 
 def _table(meanings: dict[str, str], width: int) -> str:

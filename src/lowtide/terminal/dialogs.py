@@ -17,6 +17,7 @@ from lowtide.terminal.transcript import Transcript
 
 T = TypeVar("T")
 _IN_SIGHT = 10  # rows; the start of a longer request may have scrolled away
+_MOST_PICKED, _AROUND_PICKER = 16, 8  # rows
 
 
 class Dialogs:
@@ -74,13 +75,14 @@ class Dialogs:
         choices = question.choices
         if self.expected:
             entries = [(choice.label, choice.detail) for choice in choices]
-            chosen = await self._aside(Picker(question.title, entries))
+            shown = max(3, min(_MOST_PICKED, self._screen.height() - _AROUND_PICKER))
+            chosen = await self._aside(Picker(question.title, entries, shown))
         else:
             labels = [": ".join(filter(None, (each.label, each.detail))) for each in choices]
             chosen = await self._numbered(Numbered(question.title, labels, aliases={}))
         if chosen is None:
             return None
-        self._echo(choices[chosen].label)
+        self._echo(f"{question.title} {choices[chosen].label}")
         return choices[chosen].value
 
     def _echo(self, answer: str) -> None:

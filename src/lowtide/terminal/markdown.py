@@ -158,14 +158,14 @@ class Markdown:
         """Code is neither indented nor wrapped, so that it can be copied from the screen."""
         code, rows = block.text.split("\n")[:-1], list[ScreenRow]()
         if not skipped:
-            rows.append([*block.first_margin, (DIM, block.fence + block.info)])
+            rows.append([*_unless_blank(block.first_margin), (DIM, block.fence + block.info)])
             if final:
                 self._code = Code(block.info.strip().partition(" ")[0])
         for line in code[max(0, skipped - 1) :]:
             coloured = self._code.row(line) if final else [("", line)]
             rows.append([(f"{self._style} {style}", text) for style, text in coloured])
         if block.end - block.start > len(code) + 1:
-            rows.append([*block.margin, (DIM, block.fence)])
+            rows.append([*_unless_blank(block.margin), (DIM, block.fence)])
         return rows
 
     def _spaced(self, rows: list[ScreenRow | None]) -> list[ScreenRow]:
@@ -178,6 +178,10 @@ class Markdown:
                 spaced += [[], row] if self._gap else [row]
                 self._gap, self._begun = False, True
         return spaced
+
+
+def _unless_blank(margin: ScreenRow) -> ScreenRow:
+    return margin if text_of(margin).strip() else []
 
 
 def _may_change(last: Block, lines: list[str]) -> bool:

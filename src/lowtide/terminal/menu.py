@@ -18,10 +18,12 @@ _SHOWN = 8
 _CHOSEN = f"{BOLD} {ACCENT}"
 
 
-def listing(entries: Sequence[Entry], chosen: int | None, width: int) -> list[ScreenRow]:
+def listing(
+    entries: Sequence[Entry], chosen: int | None, width: int, most: int = _SHOWN
+) -> list[ScreenRow]:
     """The entries around the chosen one. Labels give way to remarks, up to half of the width."""
-    top = max(0, min((chosen or 0) - _SHOWN // 2, len(entries) - _SHOWN))
-    shown = entries[top : top + _SHOWN]
+    top = max(0, min((chosen or 0) - most // 2, len(entries) - most))
+    shown = entries[top : top + most]
     labels = max((cells(label) for label, _ in shown), default=0)
     remarks = max((cells(remark) for _, remark in shown), default=0)
     column = min(labels, max(width // 2, width - remarks - 4))
@@ -31,7 +33,7 @@ def listing(entries: Sequence[Entry], chosen: int | None, width: int) -> list[Sc
         label = clip(label, column)
         gap = " " * (column - cells(label) + 2) if remark else ""
         rows.append(clipped([(style, f"{mark} {label}"), (DIM, gap + remark)], width))
-    if len(entries) > _SHOWN:
+    if len(entries) > most:
         rows.append([(DIM, f"  {0 if chosen is None else chosen + 1} of {len(entries)}")])
     return rows
 
@@ -76,9 +78,9 @@ class Picker(Menu[int]):
 
     hint = "↑↓ or type to narrow · enter to choose · esc to go back"
 
-    def __init__(self, title: str, entries: Sequence[Entry]) -> None:
+    def __init__(self, title: str, entries: Sequence[Entry], shown: int) -> None:
         super().__init__(title)
-        self._entries = entries
+        self._entries, self._shown = entries, shown
         self.typed("")
 
     def enter(self, text: str) -> bool:
@@ -96,7 +98,8 @@ class Picker(Menu[int]):
 
     def rows(self, width: int) -> list[ScreenRow]:
         entries = [self._entries[index] for index in self._matching]
-        return super().rows(width) + (listing(entries, self._at, width) or [[(DIM, "  No match")]])
+        found = listing(entries, self._at, width, self._shown)
+        return super().rows(width) + (found or [[(DIM, "  No match")]])
 
 
 class Numbered(Menu[int]):

@@ -77,6 +77,9 @@ class Screen:
         """One column is left free: terminals differ on what filling the last one does."""
         return max(10, self._size().columns - 1)
 
+    def height(self) -> int:
+        return self._size().rows
+
     def write(self, rows: list[ScreenRow]) -> None:
         self._final += rows
         self.refresh()
