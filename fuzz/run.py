@@ -1,7 +1,7 @@
 """Coverage-guided fuzzing of the parsers. Each must give a result or a `LowtideError`.
 
     uv pip install atheris
-    python fuzz/run.py log|importers|streams|settings|calls -max_total_time=180
+    python fuzz/run.py log|importers|streams|settings|calls|terminal -max_total_time=180
     python fuzz/run.py streams FILE      # one saved input again
 
 Any other libFuzzer flag works too. The seeds are the tests' own samples, one JSON value a line,
@@ -53,6 +53,8 @@ with atheris.instrument_imports(include=["lowtide"], enable_loader_override=Fals
     from lowtide.models.stream import reply_in
     from lowtide.plugins.schema import read_arguments
     from lowtide.store import log, view_cache
+    from lowtide.terminal.keyboard import KeyParser
+    from lowtide.terminal.markdown import Markdown
     from lowtide.tools.bash import Bash
     from lowtide.tools.todo import Todos
 
@@ -154,6 +156,27 @@ def call_seeds():
     yield ["<think>Hm</think> `a` <tool_call><function=bash>"]
 
 
+def type_and_draw(data):
+    text = "".join(value for value in parsed(data) if isinstance(value, str))
+    text = text or data.decode(errors="replace")
+    keys, reply = KeyParser(lambda _: None), Markdown(30)
+    for start in range(0, len(text), 61):
+        keys.feed(text[start : start + 61])
+        keys.flush()
+        reply.feed(text[start : start + 61])
+        reply.preview()
+    reply.close()
+
+
+def terminal_seeds():
+    yield ["a\x1b[13;2u\x1b[27;5;99~\x1b]11;x\x07\x1bOA\x1b[200~b\x1b[201~"]
+    yield [
+        "# a\n\n> 1. b **潮。**c\n>    ```py\n>    d\n",
+        "\n| e |\n|---|\n| [f](g) |\n",
+        "h " * 150,
+    ]
+
+
 def log_seeds():
     for records in FORMATS.values():
         FILE.write_bytes(as_lines(records))
@@ -236,6 +259,7 @@ def main(name, *flags):
         "streams": (stream, stream_seeds),
         "settings": (configure, settings_seeds),
         "calls": (read_call, call_seeds),
+        "terminal": (type_and_draw, terminal_seeds),
     }[name]
     (corpus := SCRATCH / "corpus").mkdir()
     for number, seed in enumerate(seeds()):

@@ -16,7 +16,7 @@ KEY, WRONG = "sk-the-right-key-123456", "sk-a-mistyped-key-123456"
 
 
 def answer(screen, question, keys):
-    screen.until(lambda: question in screen.visible)
+    screen.until(lambda: f"\n{question}" in screen.visible)
     screen.send(keys)
 
 

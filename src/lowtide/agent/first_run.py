@@ -113,4 +113,5 @@ def _resolved(candidate: Candidate, settings: Settings) -> Model:
     listed = resolution.resolve(candidate.entry(), Place("the new model"), settings.environment)
     if listed.problem:
         raise UsageError(listed.problem)
-    return listed.model
+    source = "your answer" if candidate.key else listed.model.key_source  # as errors name it
+    return structs.replace(listed.model, key_source=source)

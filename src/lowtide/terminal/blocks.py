@@ -43,8 +43,10 @@ def parser() -> "MarkdownIt":
     """It is slow to import, and the prompt does not wait for it."""
     from lowtide.core import markdown
 
+    made = markdown.parser()
+    made.options["maxNesting"] = 20  # a run of `[` costs time in proportion to it
     # The definition of a link would be shown nowhere, and comes after its uses have been printed.
-    return markdown.parser().disable("reference")
+    return made.disable("reference")
 
 
 def blocks_of(lines: list[str]) -> list[Block]:

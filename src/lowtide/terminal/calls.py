@@ -70,7 +70,7 @@ def diff_rows(
             rows.append([(DIM, "     ⋮")])
         for line in hunks.numbered(hunk):
             if shown == most:
-                return [*rows, clipped([(DIM, "     ⋮ ctrl+t shows the rest")], width)]
+                return [*rows, clipped([(DIM, "     ⋮ /diff shows the rest")], width)]
             style, shown = _SIGN_STYLES[line.sign], shown + 1
             margin = [(DIM, f"{line.number:>6} "), (style, f"{line.sign} ")]
             rows += wrapped([(style, spelled_out(line.text))], width, margin)
