@@ -1,13 +1,14 @@
 """Plan mode and goals: plugins whose state is in the log, and which leave the prefix alone."""
 
+import asyncio
 import json
 from itertools import count
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scripted import Fail, Say, call
-from work import breaks, heard, work
+from scripted import Fail, Say, Stall, call
+from work import breaks, heard, reached, work
 
 from lowtide.agent.goal_options import goal_command, parse_goal
 from lowtide.core.errors import UsageError
@@ -77,6 +78,21 @@ async def test_edited_plan_starts_from_a_fresh_checkpoint_and_outlives_folds(low
         await agent.submit("/compact")
         await agent.submit("Go on.")
     assert len(heard(agent, Checkpoint)) == 2 and "1. Write neaps.txt" in server.steps[-1].text
+
+
+async def test_fresh_start_is_part_of_the_turn_and_can_be_interrupted(lowtide, server):
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, 6)
+        server.script(PLAN)
+        await agent.submit("/plan Record the tides.")
+        server.summary = stall = Stall()
+        accepting = asyncio.create_task(agent.submit("/plan accept fresh"))
+        await reached(stall)
+        assert agent.busy
+        await agent.interrupt()
+        assert (await accepting).status == "interrupted"
+        await agent.submit("/retry")
+    assert "Carry it out." in server.steps[-1].text and not heard(agent, Checkpoint)
 
 
 async def test_plan_without_tags_is_edited_through_the_editor(lowtide, server):

@@ -19,6 +19,7 @@ from lowtide.plugins import Command, Continue, Prefill, Prompt
 from lowtide.plugins.commands import Diff, Reaction
 
 _INTERRUPTED = Outcome("Interrupted.", "interrupted")
+_WITHDRAWN = Outcome("", "interrupted", "withdrawn")
 
 
 class Agent(Runtime):
@@ -112,7 +113,7 @@ class Agent(Runtime):
             outcome = self._awaited.pop((session.id, seq))
         if session is not self.session and seq in session.view.queue:  # a command left it behind
             return await self._send(prompt, queue=queue)
-        return outcome or Outcome("", "interrupted", "withdrawn")
+        return outcome or (_INTERRUPTED if seq in session.view.queue else _WITHDRAWN)
 
     async def _run(self, opening: Prompt | Continue) -> Outcome:
         async with self._in_order():
@@ -121,6 +122,8 @@ class Agent(Runtime):
     async def _turn(self, opening: Prompt | Continue, queued: int | None = None) -> Outcome:
         if self._settings_changed:
             await self._reload()
+        if queued and queued not in self.session.view.queue:  # taken back at the last moment
+            return _WITHDRAWN
         self.sessions.touch(self.session.id)
         turn, outcome = self._open.turn(), _INTERRUPTED
         try:

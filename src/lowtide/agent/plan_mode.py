@@ -61,6 +61,7 @@ def setup(host: Host, settings: object) -> None:
     host.add_command(Command("plan", summary, mode.command, usage, values=lambda: verbs))
     host.on("start", mode.remind)
     host.on("before_step", mode.inform)
+    host.on("before_step", mode.fold)
     host.on("before_tool", mode.guard)
     host.on("after_turn", mode.review)
 
@@ -68,6 +69,7 @@ def setup(host: Host, settings: object) -> None:
 class _PlanMode:
     def __init__(self, host: Host) -> None:
         self._host = host
+        self._fold_first = False
         self._set(planning_in(host.session.view))
 
     async def command(self, argument: str) -> str | Prompt | Prefill:
@@ -77,7 +79,7 @@ class _PlanMode:
         if argument in ("accept", "accept fresh"):
             if host.session.view.in_turn:
                 raise Busy("/plan accept needs an idle agent. Wait, or interrupt it first.")
-            await self._accept(fresh=argument != "accept")
+            self._accept(fresh=argument != "accept")
             return Prompt(_GO)
         if argument == "edit":
             if await self._edit():
@@ -126,7 +128,7 @@ class _PlanMode:
             while (decision := await host.ask(_DECISION)) == "edit":
                 await self._edit()
             if decision in ("accept", "accept fresh"):
-                await self._accept(fresh=decision != "accept")
+                self._accept(fresh=decision != "accept")
                 host.steer(_GO)
                 return
         except LowtideError as error:
@@ -151,7 +153,7 @@ class _PlanMode:
         self._set(Planning(text.strip(), edited=True))
         return True
 
-    async def _accept(self, *, fresh: bool) -> None:
+    def _accept(self, *, fresh: bool) -> None:
         host, planning = self._host, self._presented()
         size, most = estimate(planning.plan), host.engine.budget.trigger // 4
         if size > most:
@@ -162,11 +164,16 @@ class _PlanMode:
         self.inform()
         edited = ", after editing it" if planning.edited else ""
         host.session.note(prompt("plan-accepted", plan=planning.plan, edited=edited), _PLAN)
-        if fresh:
+        self._fold_first = fresh
+
+    async def fold(self) -> None:
+        """This is part of the turn, so that it can be interrupted and nothing runs beside it."""
+        if self._fold_first:
+            self._fold_first = False
             try:
-                await host.engine.hand_off("what carrying out the accepted plan will need")
+                await self._host.engine.hand_off("what carrying out the accepted plan will need")
             except LowtideError as error:
-                host.warn(f"The work starts without a fresh checkpoint. {error}")
+                self._host.warn(f"The work starts without a fresh checkpoint. {error}")
 
     def _presented(self) -> Planning:
         """A model may leave out the tags. Then its last answer is the plan."""
