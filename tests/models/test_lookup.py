@@ -5,7 +5,7 @@ import calendar
 
 import pytest
 
-from lowtide.config import price_list
+from lowtide.config import describe, price_list
 from lowtide.config.catalog import off_peak_factor
 from lowtide.config.presets import PRESETS
 from lowtide.config.settings import Settings
@@ -129,6 +129,14 @@ def test_ollama_is_made_to_load_a_model_so_that_it_tells_the_window(look_up, ser
 def test_window_that_nothing_tells_is_asked_for(look_up):
     with pytest.raises(LowtideError, match="set contextWindow"):
         look_up("nobody", {"pricing": {"prompt": "x"}})
+
+
+def test_key_in_the_address_is_shown_nowhere(look_up, server, settings):
+    url = f"{server.url}/a1b2c3d4e5f6a7b8c9d0/v1?key=in-the-query-1"
+    with pytest.raises(LowtideError) as caught:
+        look_up("nobody", baseURL=url)
+    shown = f"{caught.value} {describe.effective(settings(server.model(baseURL=url)))}"
+    assert server.url in shown and "in-the-query" not in shown and "a1b2c3" not in shown
 
 
 def test_library_is_loaded_once_a_day(look_up, monkeypatch):

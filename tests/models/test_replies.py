@@ -140,6 +140,19 @@ def test_unknown_reason_for_an_incomplete_response_is_kept():
     assert reply_in("openai-responses", as_json(answer)).finish_reason == "steered"
 
 
+@pytest.mark.parametrize("item_id", ["fc_1", "fc_fc_1"])
+def test_llama_cpps_call_with_no_index_is_one_call(item_id):
+    item = {"type": "function_call", "call_id": "fc_1", "name": "read"}
+    events = [
+        {"type": "response.output_item.added", "item": item},
+        {"type": "response.function_call_arguments.delta", "delta": "{ }", "item_id": item_id},
+        {"type": "response.output_item.done", "item": item | {"arguments": "{ }"}},
+        {"type": "response.completed", "response": {"status": "completed"}},
+    ]
+    (made,) = reply_in("openai-responses", b"".join(map(sse, events))).calls
+    assert (made.id, made.name, made.arguments) == ("fc_1", "read", "{ }")
+
+
 def test_free_text_call_is_a_call():
     item = {"type": "custom_tool_call", "call_id": "a", "name": "apply_patch", "input": "*** Begin"}
     (made,) = reply_in("openai-responses", as_json({"output": [item]})).calls

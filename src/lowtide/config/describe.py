@@ -26,7 +26,7 @@ def effective(settings: Settings, model_id: str | None = None) -> dict[str, Any]
                 "id": model.id,
                 "provider": model.provider,
                 "config": masked(
-                    msgspec.to_builtins(model.config) | {"baseURL": model.base_url},
+                    msgspec.to_builtins(model.config) | {"baseURL": masked(model.base_url)},
                     settings.secrets,
                 ),
             }

@@ -8,6 +8,7 @@ from lowtide.config.catalog import KNOWN
 from lowtide.config.model import Model, ModelConfig, default_output
 from lowtide.config.presets import preset_at
 from lowtide.config.resolution import filled
+from lowtide.config.secrets import masked
 from lowtide.core.errors import LowtideError
 from lowtide.core.request import Provider
 from lowtide.models.provider import HttpProvider
@@ -24,7 +25,7 @@ async def looked_up(model: Model, provider: Provider, home: Path) -> Model:
         model = _with_told(model, told)
     if (window := model.config.context_window) is None:
         raise LowtideError(
-            f"{model.base_url} did not tell the window of {model.name}. Check that the "
+            f"{masked(model.base_url)} did not tell the window of {model.name}. Check that the "
             f"server is up and the key is right, or set contextWindow for {model.id}.",
             code="no-window",
             model=model.id,

@@ -72,11 +72,14 @@ class ResponsesPartial(PartialReply):
 
     def _block(self, event: Json, item_id: str | None, kind: Kind) -> Block:
         key = event.get("output_index", item_id)  # llama.cpp sends no index
+        if kind == "call" and key not in self.blocks and "delta" in event:
+            # Nor has its call an id of its own. Arguments can only be the latest call's.
+            return [block for block in self.blocks.values() if block.kind == kind][-1]
         return self.blocks.get(key) or self.blocks.setdefault(key, Block(kind))
 
     def _item(self, event: Json, item: Json, *, done: bool) -> None:
         kind = _KINDS.get(item["type"], "opaque")
-        block = self._block(event, item.get("id") or f"fc_{item.get('call_id')}", kind)
+        block = self._block(event, item.get("id") or item.get("call_id"), kind)
         block.id, block.name = item.get("call_id") or "", item.get("name") or ""
         if not done:  # until then, encrypted content may be incomplete
             return
