@@ -11,9 +11,9 @@ from work import heard, work
 
 from lowtide.context.extension import Fold, Replace
 from lowtide.core.errors import ModelError
-from lowtide.core.events import Call, Checkpoint, Result, User
+from lowtide.core.events import Call, Checkpoint, Reply, Result, User
 from lowtide.core.live import Notice
-from lowtide.plugins import Output
+from lowtide.plugins import Output, ToolCall
 from lowtide.plugins.hooks import Hook
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "lowtide-syntax"
@@ -176,13 +176,16 @@ async def test_a_plugin_adds_a_policy_and_a_summariser_and_hears_every_hook(lowt
         "start": (),
         "before_turn": (User,),
         "before_step": (),
+        "before_tool": (ToolCall,),
         "after_tool": (Call, Output),
+        "after_turn": (Reply,),
+        "turn_end": (),
         "before_compaction": (Fold,),
         "after_compaction": (Checkpoint,),
         "request_error": (ModelError,),
         "close": (),
     }
-    assert [hook for hook in fired if hook not in ("before_tool", "after_turn")] == [*expected]
+    assert [*fired] == [*expected]
     for hook, kinds in expected.items():
         assert all(isinstance(*pair) for pair in zip(fired[hook], kinds, strict=True))
     assert sum("ZeroDivisionError" in notice.text for notice in heard(agent, Notice)) == 1
