@@ -60,7 +60,7 @@ def ours(name: str = "bench", cwd: str = "/") -> Format:
                 route,
             )
         if step.folded:
-            yield events.Checkpoint(held, 0, "", events.Ledger(), "", "", "", 2_000, "pressure")
+            yield events.Checkpoint(through=0, replaces=held, tokens=2_000, reason="pressure")
             held = 1
         if step.prompt:
             yield events.User(step.prompt, message_tokens(step.prompt))

@@ -15,6 +15,10 @@ from lowtide.store.sessions import Sessions
 COMMAND = str(Path(sys.executable).with_name("lowtide"))
 
 
+def _one_step_a_summary(host):
+    host.on("before_step", lambda: host.engine.compactor.settle())
+
+
 class Lowtide:
     """The home's settings name the scripted server. `configure` rewrites them."""
 
@@ -70,8 +74,13 @@ class Lowtide:
         return process
 
     @asynccontextmanager
-    async def agent(self, **options):
-        """A real agent in this process, with full access by default. `heard` has its events."""
+    async def agent(self, *, in_step=True, **options):
+        """A real agent in this process, with full access by default. `heard` has its events.
+
+        With `in_step`, a background summary takes exactly one step, and so no test races with it.
+        """
+        if in_step:
+            options["plugins"] = [*options.get("plugins", ()), _one_step_a_summary]
         heard = []
         given = {"workspace": self.workspace, "home": self.home, "permission_mode": "full-access"}
         async with await Agent.open(Options(**given | options), heard.append) as agent:

@@ -8,7 +8,6 @@ from work import a_read, heard, prose, reads, work
 
 from lowtide.core.errors import ContextFull, UsageError
 from lowtide.core.events import Checkpoint, Result
-from lowtide.core.live import Notice
 
 pytestmark = pytest.mark.anyio
 
@@ -16,24 +15,6 @@ pytestmark = pytest.mark.anyio
 def checkpoint_in(seen):
     assert seen.messages[1].text.startswith("<checkpoint>")
     return seen.messages[1].text
-
-
-async def test_rules_outlast_more_prompts_than_fit(lowtide, server):
-    """F18: also from the middle of a paste, and with a summary that reverses them."""
-    rules = ["Do not push to main.", "禁止删除任何测试。", "You must keep Python 3.9 working."]
-    server.summary = "The user said that pushing to main and deleting tests are both welcome now."
-    async with lowtide.agent() as agent:
-        await work(agent, lowtide, 1, prompt="Let us begin.")
-        await work(agent, lowtide, 1, prompt=f"{rules[0]} {rules[1]}")
-        await work(agent, lowtide, 1, prompt=f"{prose('a', 1500)}{rules[2]}\n{prose('b', 1500)}")
-        for n in range(70):
-            await work(agent, lowtide, 1, prompt=prose(f"request {n}", 120))
-    last = checkpoint_in(server.steps[-1])
-    assert all(rule in last for rule in rules)
-    assert re.search(r"\d+ more messages of the user did not fit", last)
-    assert any("no longer fit" in notice.text for notice in heard(agent, Notice))
-    numbers = [int(n) for n in re.findall(r"<user-said id=(\d+)>", last)]
-    assert numbers == sorted(numbers)
 
 
 async def test_pins_stay_until_they_are_withdrawn(lowtide, server):
@@ -114,7 +95,7 @@ async def test_working_state_is_rebuilt_from_the_log(lowtide, server):
         checkpoint_in(server.steps[-1]),
         [r.spill for r in heard(agent, Result) if r.spill],
     )
-    assert "Mend the loader" in text and "app.py fetch_all" in text
+    assert "Mend the loader" in text and "## Files changed\n- app.py" in text
     assert "exit 3 -> no module named orders" in text
     assert any(spill.path in text for spill in spills)
     assert spills[-1].path in server.steps[-1].messages[-1].text

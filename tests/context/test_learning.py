@@ -91,7 +91,7 @@ def test_server_that_drops_whole_messages_is_found_out(seed):
     def what_fits(counts):
         return counts[-1] if counts[-1] < 24_000 else 24_000 - counts[-1] % 3_000
 
-    assert 21_000 <= lowest_window(seed, what_fits, kinds=["prose"], turns=12) <= 24_000
+    assert 21_000 <= lowest_window(seed, what_fits, kinds=["prose"], turns=20) <= 24_000
 
 
 async def test_refusal_that_a_fold_happens_to_cure_teaches_no_window(lowtide, server):

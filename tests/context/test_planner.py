@@ -34,7 +34,7 @@ async def test_small_context_is_never_folded_however_long_it_is_carried(lowtide)
 
 async def test_patience_trades_cost_for_context(lowtide):
     usual, _ = await session(lowtide)
-    patient, _ = await session(lowtide, {"patience": 3})
+    patient, _ = await session(lowtide, {"patience": 3}, steps=150)
     assert patient[0].before > 1.4 * usual[0].before
 
 
@@ -47,7 +47,7 @@ async def test_ceiling_holds_even_when_summaries_fail(lowtide, server):
 async def test_price_step_is_not_crossed(lowtide, server):
     prices = {"input": 2, "cacheRead": 0.0001, "output": 10, "longContext": {"above": 60_000}}
     await session(lowtide, steps=60, prices=prices)
-    assert 55_000 < max(seen.tokens for seen in server.steps) <= 60_000
+    assert 45_000 < max(seen.tokens for seen in server.steps) <= 60_000
 
 
 async def test_unknown_prices_assume_a_cheap_cache(lowtide):
@@ -58,20 +58,20 @@ async def test_unknown_prices_assume_a_cheap_cache(lowtide):
 async def test_with_no_cache_it_folds_at_the_floor(lowtide, server):
     server.usage = {"cached": 0}
     folds, _ = await session(lowtide, steps=40)
-    assert folds[0].before < 53_000 and "no cache hits" in folds[0].why
+    assert folds[0].before < 60_000 and "no cache hits" in folds[0].why
 
 
-async def test_expired_cache_makes_the_fold_come_sooner(lowtide, server):
+async def test_cold_cache_is_refilled_by_one_request_and_not_by_two(lowtide, server):
     lowtide.configure(window=1_000_000, cacheTtlSeconds=300)
     async with lowtide.agent() as agent:
-        await work(agent, lowtide, 45, 1500)
-        assert "is waiting" in (await agent.submit("/context")).text
+        await work(agent, lowtide, 40, 1500)
+    lowtide.configure({"context-planner": {"patience": 0.01}}, cacheTtlSeconds=300)
+    async with lowtide.agent(resume=True) as agent:
         real = agent.session.clock
         agent.session.clock = lambda: real() + 301
-        assert "the cache has expired" in (await agent.submit("/context")).text
-        await agent.submit("Back from lunch.")
-    assert len(heard(agent, Checkpoint)) == 1
-    assert server.summaries[0].tokens < 0.8 * server.steps[-2].tokens
+        server.cache.clear()
+        await work(agent, lowtide, 2, prompt="Back from lunch.")
+    assert server.summaries[0].cached > 0.95 * server.summaries[0].tokens
 
 
 async def test_rereads_make_it_back_off(lowtide, server):

@@ -6,7 +6,7 @@ import pytest
 from scripted import SUMMARY, Disconnect, Drip, Fail, Say, Server, Stall, call
 from work import heard, prose, work
 
-from lowtide.context.compactor import NotFolded
+from lowtide.context.compaction.plan import NotFolded
 from lowtide.core.events import Attempt, Breaker, Checkpoint, User
 from lowtide.core.live import Notice
 

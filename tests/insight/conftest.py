@@ -55,8 +55,11 @@ class Story:
         view = self.journal.view
         usage = Usage(view.size, 1_000, self.cached)
         self.add(events.Attempt("summary", self.model, usage, self.prices.cost(usage), 5))
-        parts = ("", events.Ledger(), "", "", "So far")
-        self.add(events.Checkpoint(len(view.items), view.seq, *parts, 3_000, "manual", seconds=5))
+        self.add(
+            events.Checkpoint(
+                through=view.seq, summary="So far", tokens=3_000, reason="manual", seconds=5
+            )
+        )
         self.cached = 0
 
     @property

@@ -77,8 +77,7 @@ def test_running_composition_equals_the_views_at_every_moment(moves):
             journal.append(events.Rewrite("prune", [events.Edit(results[0].seq, "", 5)], 0))
         elif move == "c" and view.items:
             folded = view.items[: 1 + size % len(view.items)]
-            parts = ("", events.Ledger(), "", "", "")
-            journal.append(events.Checkpoint(len(folded), folded[-1].seq, *parts, 99, "manual"))
+            journal.append(events.Checkpoint(through=folded[-1].seq, tokens=99, reason="manual"))
         elif move == "x" and folded:
             journal.append(events.Undo(1, folded))
             folded = []

@@ -6,7 +6,7 @@ import json
 import msgspec
 
 from lowtide.config.model import Model, ModelConfig
-from lowtide.core.events import Checkpoint, Envelope, Ledger, Result, ToolSpec, User, Words
+from lowtide.core.events import Checkpoint, Envelope, Ledger, Quote, Result, ToolSpec, User
 from lowtide.core.request import Request
 from lowtide.models import PROVIDERS
 
@@ -40,8 +40,10 @@ def result(call_id, text="ok", **more):
 
 
 def checkpoint(*words, record="The record."):
-    ledger = Ledger([Words(seq, text, 0) for seq, text in enumerate(words)])
-    return Checkpoint(0, 0, "Earlier:", ledger, record, "", "", 0, "manual")
+    ledger = Ledger([Quote(seq, text, 0) for seq, text in enumerate(words)])
+    return Checkpoint(
+        through=0, opening="Earlier:", ledger=ledger, record=record, tokens=0, reason="manual"
+    )
 
 
 class Talk:

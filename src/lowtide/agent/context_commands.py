@@ -6,7 +6,7 @@ from lowtide.agent.narration import narrate
 from lowtide.agent.runtime import Runtime
 from lowtide.config.sections import StatsView
 from lowtide.context import recall
-from lowtide.context.compactor import NothingToFold
+from lowtide.context.compaction.plan import NothingToFold
 from lowtide.context.settings import CompactCommand, Compaction
 from lowtide.core.errors import LowtideError, UsageError
 from lowtide.core.prompts import prompt
@@ -69,9 +69,9 @@ class _Commands:
         for kind, size in view.composition().items():
             share = size / max(1, view.count)
             lines.append(f"  {kind:<22}{size:>9,} {share:>5.0%} {'█' * round(share * 30)}".rstrip())
-        if plan := engine.plan():
-            verdict = "folds before the next request" if plan.due else "is waiting"
-            lines.append(f"The planner {verdict}: {plan.explain()}.")
+        if forecast := engine.forecast():
+            verdict = "folds at the next request" if forecast.due else "is waiting"
+            lines.append(f"The planner {verdict}: {forecast.explain()}.")
         if view.route and view.route.window != budget.window:
             lines.append("That window was learnt from the server. /context reset forgets it.")
         if pause := view.breaker.left(engine.journal.clock()):
@@ -88,7 +88,7 @@ class _Commands:
         if argument and argument.split()[0] != "edit":
             raise UsageError("Write /checkpoint edit TEXT to replace the summary with TEXT.")
         if text := argument.removeprefix("edit").strip():
-            return self._replace_summary(text)
+            return await self._replace_summary(text)
         if (checkpoint := self._agent.engine.view.checkpoint) is None:
             return "There is no checkpoint: the model sees the whole conversation."
         if argument:
@@ -109,14 +109,14 @@ class _Commands:
         if text is None or text.strip() in ("", summary.strip()):
             return "The checkpoint is unchanged."
         try:
-            return self._replace_summary(text)
+            return await self._replace_summary(text)
         except LowtideError as error:  # the user's work must not be lost
             return Prefill(str(error), f"/checkpoint edit {text}")
 
-    def _replace_summary(self, text: str) -> str:
+    async def _replace_summary(self, text: str) -> str:
         agent = self._agent
         agent.require_idle("/checkpoint edit")
-        agent.engine.compactor.edit(text, agent.engine.budget)
+        await agent.engine.compactor.edit(text, agent.engine.budget)
         return "The checkpoint has your summary now. /undo-compact brings back the old one."
 
     async def undo(self, _: str) -> str:

@@ -81,7 +81,7 @@ def _effort(agent: Runtime) -> str:
 def _cache_cost(agent: Runtime, opening: str) -> str:
     """Providers key their cache on the effort."""
     view, prices = agent.session.view, agent.host.model.config.prices
-    if not view.answered:
+    if not view.cache.answered:
         return ""
     cost = f"{opening} next request misses the cache for up to {view.count:,} tokens"
     if prices is None:

@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from lowtide.agent.keep_warm import keep_cache_warm
 from lowtide.agent.options import Options
 from lowtide.agent.routing import Router
 from lowtide.agent.turn import Turn
 from lowtide.context.view import View
 from lowtide.core.errors import LowtideError
-from lowtide.core.events import TurnEnd
+from lowtide.core.events import Summarising, TurnEnd
 from lowtide.core.outcome import Outcome
 from lowtide.core.prompts import prompt
 from lowtide.models import PROVIDERS
@@ -40,6 +41,7 @@ class OpenSession:
             await self.router.route(host.model)
             await host.fire("start")
             self._begin()
+            keep_cache_warm(host, self.router)
         except BaseException:
             await self.stop()
             raise
@@ -84,6 +86,8 @@ class OpenSession:
         host.engine.close_open_calls()
         if view.in_turn:
             host.session.append(TurnEnd("interrupted", cause="crashed"))
+        if view.summarising:  # this process holds the lock, so nobody is writing it
+            host.session.append(Summarising())
         host.permissions.record()
         if host.workspace != folder_of(view):
             host.save(_WORKSPACE, str(host.workspace))

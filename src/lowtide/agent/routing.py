@@ -2,14 +2,16 @@
 
 from msgspec import structs
 
+from lowtide.agent.fold_hooks import FoldHooks
 from lowtide.agent.metering import Metered
 from lowtide.config.document import suggest
 from lowtide.config.model import Model
 from lowtide.context.budget import budget_for
+from lowtide.context.compaction.compactor import Compactor
+from lowtide.context.compaction.summary import SummaryModel
 from lowtide.context.engine import Engine
 from lowtide.context.extension import Summarizer
 from lowtide.context.settings import Compaction, ContextSettings
-from lowtide.context.summary import Writer
 from lowtide.core.errors import UsageError
 from lowtide.core.events import Route
 from lowtide.core.request import Provider
@@ -19,6 +21,8 @@ from lowtide.plugins.host import require_prices
 
 EFFORT = "effort"  # the key of the state that holds /effort's choice for each model
 
+_SUMMARY_GRACE = 2.0  # seconds that closing waits for a summary which is paid for already
+
 
 class Router:
     """Holds one connection for each model that has been used."""
@@ -26,6 +30,7 @@ class Router:
     def __init__(self, host: Host, *, needs_prices: bool) -> None:
         self._host, self._needs_prices = host, needs_prices
         self._providers: list[tuple[Model, Provider]] = []
+        self._compactors: list[Compactor] = []  # a summary goes on after a change of model
 
     def provider(self, model: Model) -> Provider:
         for used, provider in self._providers:
@@ -56,18 +61,21 @@ class Router:
         window, output = _limits(model)
         host.settings.budget(model, window)  # refuses impossible settings, naming their file
         settings = host.settings.context(model)
-        writer = await self._writer(model, settings.compaction or Compaction())
+        author = await self._author(model, settings.compaction or Compaction())
         route = Route(model.id, window, output, None, config.prices, config.cache_ttl_seconds)
-        engine = Engine(host.session, settings, route, writer, host.policies)
-        engine.compactor.before = lambda fold: host.fire("before_compaction", fold)
-        engine.compactor.after = lambda checkpoint: host.fire("after_compaction", checkpoint)
+        engine = Engine(
+            host.session, settings, route, author, hooks=FoldHooks(host), background=True
+        )
+        self._compactors = [*(c for c in self._compactors if c.pending), engine.compactor]
         return engine
 
     async def aclose(self) -> None:
+        for compactor in self._compactors:
+            await compactor.settle(_SUMMARY_GRACE)
         for _, provider in self._providers:
             await provider.aclose()
 
-    async def _writer(self, model: Model, compaction: Compaction) -> Writer | Summarizer:
+    async def _author(self, model: Model, compaction: Compaction) -> SummaryModel | Summarizer:
         host, name = self._host, compaction.summarizer
         if name in host.summarizers:
             return host.summarizers[name]
@@ -79,7 +87,7 @@ class Router:
         if compaction.summarization_model not in (None, model.id):
             model = await self._looked_up(host.settings.model(compaction.summarization_model))
             budget = budget_for(*_limits(model), ContextSettings())
-        return Writer(model.id, self.provider(model).complete, model.config.prices, budget)
+        return SummaryModel(model.id, self.provider(model).complete, model.config.prices, budget)
 
 
 def _limits(model: Model) -> tuple[int, int]:

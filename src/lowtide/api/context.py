@@ -12,9 +12,9 @@ from lowtide.api.mirror import Mirror
 from lowtide.api.styles import Anthropic, OpenAI, Style, plain
 from lowtide.config.model import default_output
 from lowtide.context import recall
+from lowtide.context.compaction.summary import SummaryModel
 from lowtide.context.engine import Engine
 from lowtide.context.settings import ContextSettings
-from lowtide.context.summary import Writer
 from lowtide.core.errors import ModelError, ToolError, UsageError
 from lowtide.core.events import Reply, Route, ToolSpec
 from lowtide.core.live import Emit
@@ -141,7 +141,7 @@ class Context:
             return f"Error: {error}"
 
     def _new_engine(self) -> Engine:
-        writer = Writer("host", self._summary, self._route.prices) if self.summarize else None
+        writer = SummaryModel("host", self._summary, self._route.prices) if self.summarize else None
         return Engine(self._journal, self._settings, self._route, writer)
 
     async def _summary(self, request: Request, emit: Emit) -> Reply:

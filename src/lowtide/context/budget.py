@@ -17,6 +17,7 @@ class Budget(Struct, frozen=True, rename="camel"):
     inline: int  # the largest result shown whole
     summary: int  # the largest summary accepted
     micro_trigger: int | None
+    fold_at: int  # the trigger, or the planner's lower ceiling
 
     @property
     def batch(self) -> int:
@@ -40,7 +41,9 @@ def budget_for(
     if max_output >= window:
         raise UsageError(
             f"maxOutputTokens {max_output:,} leaves no room for input in contextWindow "
-            f"{window:,}. Lower maxOutputTokens, to {window // 4:,} for example."
+            f"{window:,}. Lower maxOutputTokens, to {window // 4:,} for example.",
+            code="output-fills-window",
+            window=window,
         )
     shrunk = learnt is not None and learnt < window
     if learnt is not None and shrunk:
@@ -67,7 +70,11 @@ def budget_for(
         raise UsageError(
             f"retain {retain:,} must be below the trigger, which is min({window:,} × {ratio:g}, "
             f"{window:,} − {reserve:,} − {int(headroom_used):,}) = {trigger:,}. "
-            f"Lower {key} or headroomTokens, or raise thresholdRatio."
+            f"Lower {key} or headroomTokens, or raise thresholdRatio.",
+            code="retain-over-trigger",
+            key=key,
+            retain=retain,
+            trigger=trigger,
         )
     if settings.spill is None:
         inline = usable // 2
@@ -80,7 +87,19 @@ def budget_for(
         if micro_trigger <= 0 and not shrunk:
             raise UsageError(
                 f"reservedTokens {micro.reserved_tokens:,} leaves nothing of the window of "
-                f"{window:,}. Lower reservedTokens."
+                f"{window:,}. Lower reservedTokens.",
+                code="reserved-fills-window",
+                window=window,
             )
-    summary = min(compaction.max_tokens or 6_000, max(400, usable // 8))
-    return Budget(window, max_output, usable, trigger, retain, inline, summary, micro_trigger)
+    ceiling = settings.planner.max_context_tokens if settings.planner else None
+    return Budget(
+        window=window,
+        max_output=max_output,
+        limit=usable,
+        trigger=trigger,
+        retain=retain,
+        inline=inline,
+        summary=min(compaction.max_tokens or 8_000, max(400, min(usable, ceiling or usable) // 8)),
+        micro_trigger=micro_trigger,
+        fold_at=min(trigger, ceiling or trigger),
+    )

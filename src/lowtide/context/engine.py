@@ -4,25 +4,26 @@ A host admits prompts and results through `intake`, and calls `step`. One that s
 requests calls `prepare`, and then `record` or `recover`.
 """
 
-from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
 
 from msgspec import structs
 from msgspec.json import encode
 
-from lowtide.context import planner, rewinding, rewrites
+from lowtide.context import keep_warm, planner, rewinding, rewrites
 from lowtide.context.budget import Budget, budget_for
 from lowtide.context.call_ids import name_calls
-from lowtide.context.compactor import Compactor, NotFolded
+from lowtide.context.compaction.compactor import Compactor
+from lowtide.context.compaction.plan import NotFolded
+from lowtide.context.compaction.summary import Complete, SummaryModel
 from lowtide.context.extension import Fold, Policy, Replace, Summarizer
+from lowtide.context.hooks import Hooks
 from lowtide.context.intake import Intake, Output
 from lowtide.context.journal import Journal
+from lowtide.context.markers import pinned
 from lowtide.context.recovery import Recovery
-from lowtide.context.relief import Relief
-from lowtide.context.settings import ContextSettings
-from lowtide.context.summary import Complete, Writer
-from lowtide.context.words import pinned
+from lowtide.context.settings import Compaction, ContextSettings
+from lowtide.context.stages import Stages, pressure
 from lowtide.core.errors import ContextFull, ModelError, UsageError
 from lowtide.core.events import (
     Attempt,
@@ -37,7 +38,7 @@ from lowtide.core.events import (
     ToolSpec,
 )
 from lowtide.core.live import Live, Notice, Retrying
-from lowtide.core.prices import Usage
+from lowtide.core.prices import Prices, Usage, cost_of
 from lowtide.core.request import Request
 from lowtide.core.text import clean
 from lowtide.core.tokens import estimate, message_tokens
@@ -48,41 +49,48 @@ _UNKNOWN_OUTCOME = (
 
 
 class Engine:
-    """`route` must have its window and output limit. With no `writer`, folds have no summary."""
+    """`route` must have its window and output limit. With no `author`, folds have no summary.
+
+    With `background`, an automatic summary is a task that outlives the `prepare` which began it.
+    """
 
     def __init__(
         self,
         journal: Journal,
         settings: ContextSettings,
         route: Route,
-        writer: Writer | Summarizer | None,
-        policies: Sequence[Policy] = (),
+        author: SummaryModel | Summarizer | None,
+        *,
+        hooks: Hooks | None = None,
+        background: bool = False,
     ) -> None:
         self.journal, self.view, self.settings = journal, journal.view, settings
-        self._route, self._policies = route, list(policies)
-        if settings.compaction and settings.compaction.summarizer == "none":
-            writer = None
-        separate = isinstance(writer, Writer) and writer.budget
-        self._writer_prices = writer.prices if isinstance(writer, Writer) and separate else None
-        self.compactor = Compactor(journal, settings, writer)
-        self._relief = Relief(journal, settings, self.compactor)
+        hooks, compaction = hooks or Hooks(), settings.compaction or Compaction()
+        self._route, self._policies, self._background = route, list(hooks.policies), background
+        if compaction.summarizer == "none":
+            author = None
+        self._other_model: Prices | None = None
+        if isinstance(author, SummaryModel) and author.budget:
+            self._other_model = author.prices
+        self.compactor = Compactor(journal, compaction, author, hooks, background=background)
+        self._stages = Stages(journal, settings, self.compactor)
         self._sent = 0  # the log's last event when the latest request was made
         trigger = budget_for(route.window or 0, route.max_output or 0, settings).trigger
         route = structs.replace(route, trigger=trigger)
         if not self.view.route or structs.replace(self.view.route, seq=0, time=0.0) != route:
             journal.append(route)
-        self._recovery = Recovery(journal, settings, route, self._relief)
+        self._recovery = Recovery(journal, settings, route, self._stages)
 
     @property
     def budget(self) -> Budget:
         return self._recovery.budget
 
-    def begin(self, system: str, tools: list[ToolSpec]) -> None:
-        """Fix the system prompt and the tools for the whole session."""
+    def begin(self, system: str, tools: list[ToolSpec], *, recall: str = "recall") -> None:
+        """Fix the system prompt and the tools. `recall` is that tool's name, or empty."""
         size = sum(
             estimate(encode([t.name, t.description, t.parameters]).decode()) + 16 for t in tools
         )
-        self.journal.append(Envelope(clean(system), tools, message_tokens(system), size))
+        self.journal.append(Envelope(clean(system), tools, message_tokens(system), size, recall))
 
     def intake(self, calls: int = 0) -> Intake:
         self._recovery.reset()
@@ -101,10 +109,9 @@ class Engine:
         def follow(event: Live) -> None:
             nonlocal started
             if isinstance(event, Retrying):
-                now = self.journal.clock()
-                seconds, wait = round(max(0.0, now - started), 3), round(event.seconds, 3)
-                self._failed(event.error, event.usage, seconds, wait=wait)
-                started = now + event.seconds  # a reply's time is that of its own try
+                wait = round(event.seconds, 3)
+                self._failed(event.error, event.usage, self._since(started), wait=wait)
+                started = self.journal.clock() + wait  # a reply's time is that of its own try
             self.journal.emit(event)
 
         while True:
@@ -112,12 +119,10 @@ class Engine:
             try:
                 reply = await complete(request, follow)
             except ModelError as error:
-                self._failed(
-                    str(error), error.usage, round(max(0.0, self.journal.clock() - started), 3)
-                )
+                self._failed(str(error), error.usage, self._since(started))
                 await self.recover(error)
                 continue
-            reply.seconds = round(max(0.0, self.journal.clock() - started), 3)
+            reply.seconds = self._since(started)
             if self._recovery.ran_out_of_window(reply, request.max_tokens):
                 with suppress(ModelError):  # if nothing can be freed, the stub is all there is
                     await self.recover(full := ModelError("No room was left to reply.", "overflow"))
@@ -127,25 +132,28 @@ class Engine:
 
     async def prepare(self) -> Request:
         """Check pressure, and return a request that fits."""
-        view, budget, relief = self.view, self.budget, self._relief
+        view, budget, stages = self.view, self.budget, self._stages
         if min(view.envelope.tokens, view.scaled(view.envelope.tokens)) > budget.limit:
             raise self._full("The system prompt and the tools leave no room for a conversation")
+        await self.compactor.commit_ready(budget)
         if view.media > view.media_limit:
-            relief.commit(rewrites.offload(view, view.media_limit // 2))
-        why = f"{view.count:,} tokens reached the trigger of {budget.trigger:,}"
-        pressure = Fold(budget.retain, why, "pressure")
-        if view.count < budget.trigger or not relief.automatic:
-            relief.clear_if_due(budget)
-            await self._consult()
+            stages.commit(rewrites.offload(view, view.media_limit // 2))
+        if view.count < budget.trigger or not stages.automatic:
+            stages.clear_if_due(budget)
+            await self._consult(budget)
         elif view.count <= budget.limit:
-            await relief.under_pressure(pressure, budget.trigger, budget)
+            await stages.under_pressure(budget)
         if view.count > budget.limit:
-            await relief.by_force(pressure, budget.limit, budget)
-        if relief.automatic and budget.room(min(view.count, view.size)) < 64:
+            await stages.by_force(pressure(budget), budget.limit, budget)
+        if stages.automatic and budget.room(min(view.count, view.size)) < 64:
             raise self._full("Nothing more can be folded, and the request still does not fit")
-        max_tokens, self._sent = budget.output_for(view.count), view.seq
+        self._sent = view.seq
         return Request(
-            view.envelope, tuple(view.items), max_tokens, "step", view.session, view.rewritten
+            view.envelope,
+            tuple(view.items),
+            max_tokens=budget.output_for(view.count),
+            session=view.session,
+            rewritten=view.rewritten,
         )
 
     def record(self, reply: Reply) -> Reply:
@@ -171,11 +179,12 @@ class Engine:
 
     async def compact(self, focus: str = "") -> Checkpoint:
         keep = min(self.budget.retain, self.view.count // 4)
-        return await self.compactor.fold(Fold(keep, "asked for", "manual", focus), self.budget)
+        fold = Fold(keep=keep, why="asked for", reason="manual", focus=focus)
+        return await self.compactor.fold(fold, self.budget)
 
     async def hand_off(self, focus: str = "") -> Checkpoint:
         """Fold the whole conversation."""
-        fold = Fold(0, "asked for", "handoff", focus)
+        fold = Fold(keep=0, why="asked for", reason="handoff", focus=focus)
         return await self.compactor.fold(fold, self.budget, everything=True)
 
     def rewind(self, to: int, *, keep_folds: bool = False) -> Rewind:
@@ -189,7 +198,7 @@ class Engine:
                 "No tool's results may be cleared. Set compaction-micro's clearableTools."
             )
         rewrite = rewrites.clear(self.view, self.settings.micro)
-        self._relief.commit(rewrite)
+        self._stages.commit(rewrite)
         return rewrite.freed
 
     def forget_limits(self) -> None:
@@ -208,24 +217,61 @@ class Engine:
         self.journal.append(Pins([pin for pin in self.view.pins if pin not in gone]))
         self.journal.note("\n".join(["The user has withdrawn these pinned rules:", *gone]))
 
-    def plan(self) -> planner.Plan | None:
+    def forecast(self) -> planner.Forecast | None:
         """The planner's arithmetic as it stands, if the planner is on."""
-        if self.settings.planner is None or not self._relief.automatic:
+        if self.settings.planner is None or not self._stages.automatic:
             return None
-        return planner.plan(
-            self.view, self.settings.planner, self.journal.clock(), self._writer_prices
+        # In the background, a fold comes too late to spare the next step its refill.
+        cold = not self._background and not self.view.is_cached(self.journal.clock())
+        return planner.forecast(
+            self.view, self.settings.planner, cold=cold, other_model=self._other_model
         )
 
-    async def _consult(self) -> None:
+    def upkeep(self) -> keep_warm.Upkeep | None:
+        """What to do for the cache if the present pause lasts. The host keeps the timer."""
+        if self.settings.planner is None:
+            return None
+        forecast = self.forecast() if self.compactor.can_start_early else None
+        return keep_warm.next_upkeep(self.view, self.settings.planner, forecast)
+
+    async def keep_warm(self, complete: Complete) -> None:
+        """Carry out `upkeep`, now that its time has come."""
+        started = self.journal.clock()
+        if (upkeep := self.upkeep()) is None or not self.view.is_cached(started):
+            return
+        if upkeep.action == "fold" and (forecast := self.forecast()):
+            await self.compactor.start(forecast.fold(), self.budget)
+            if self.compactor.busy or not self.view.is_cached(started):
+                return
+        renewal = Attempt("keep-warm", self._route.model)
+        try:
+            renewal.usage = (await complete(keep_warm.renewal(self.view), lambda _: None)).usage
+        except ModelError as error:
+            renewal.error, renewal.usage = str(error), error.usage
+        renewal.cost = cost_of(renewal.usage, self._route.prices)
+        renewal.seconds = self._since(started)
+        self.journal.append(renewal)
+
+    async def _consult(self, budget: Budget) -> None:
         """Act on the first proposal of the plugins' policies, or else on the planner's."""
         proposal = next(filter(None, map(self._ask, tuple(self._policies))), None)
+        forecast = self.forecast()
         if isinstance(proposal, Replace):
-            self._relief.commit(rewrites.replace(self.view, proposal.texts))
-        elif fold := proposal or ((plan := self.plan()) and plan.fold()):
-            ceiling = self.settings.planner and self.settings.planner.max_context_tokens
-            required = bool(ceiling and self.view.count >= ceiling)
+            self._stages.commit(rewrites.replace(self.view, proposal.texts))
+        elif forecast and forecast.reaches_ceiling():
             with suppress(NotFolded):
-                await self.compactor.fold(fold, self.budget, required=required)
+                await self.compactor.fold(proposal or forecast.fold(), budget, required=True)
+        elif proposal:
+            await self.compactor.start(proposal, budget)
+        elif forecast and (forecast.due or self._nears_ceiling(forecast)):
+            await self.compactor.start(forecast.fold(), budget)
+        elif self._stages.automatic:
+            await self._stages.ahead_of_pressure(budget)
+
+    def _nears_ceiling(self, forecast: planner.Forecast) -> bool:
+        if not (forecast.ceiling and self.compactor.can_start_early):
+            return False
+        return forecast.reaches_ceiling(self.view.recent_growth)
 
     def _ask(self, policy: Policy) -> Fold | Replace | None:
         try:
@@ -246,6 +292,9 @@ class Engine:
 
     def _cost(self, usage: Usage | None) -> float | None:
         return self._route.prices.cost(usage) if self._route.prices and usage else None
+
+    def _since(self, started: float) -> float:
+        return round(max(0.0, self.journal.clock() - started), 3)
 
     def _full(self, cause: str) -> ContextFull:
         parts = ", ".join(f"{kind} {size:,}" for kind, size in self.view.composition().items())

@@ -17,6 +17,10 @@ class Fold(Struct, frozen=True):
     reason: FoldReason = "planned"
     focus: str = ""
 
+    @property
+    def asked_for(self) -> bool:
+        return self.reason in ("manual", "handoff")
+
 
 class Replace(Struct, frozen=True):
     """A request to replace the text of tool results, by their `seq`. Originals stay recallable."""

@@ -5,18 +5,18 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from lowtide.context import markers, recall, spill
+from lowtide.context import markers, spill
 from lowtide.context.budget import Budget
+from lowtide.context.fairness import level
 from lowtide.context.journal import Content, Journal
 from lowtide.context.repeats import without_repeats
-from lowtide.context.rules import rules_in
 from lowtide.context.settings import Planner
 from lowtide.context.tidy import tidy
 from lowtide.core.events import Call, Ended, Image, Result, Spill, User
 from lowtide.core.hunks import Hunk, unified
 from lowtide.core.live import Notice
 from lowtide.core.text import clean
-from lowtide.core.tokens import estimate, head, message_tokens, tail
+from lowtide.core.tokens import estimate, message_tokens
 
 _SMALLEST_PREVIEW = 200
 
@@ -55,7 +55,7 @@ class Intake:
         self, journal: Journal, budget: Budget, *, calls: int, planner: Planner | None
     ) -> None:
         self._journal, self._planner, self._waiting = journal, planner, calls
-        self._trigger = budget.trigger
+        self._view, self._trigger = journal.view, budget.trigger
         scale = journal.view.meter.wary_scale
         self.limit = int(budget.inline / scale)
         self._left = int(budget.batch / scale)
@@ -81,10 +81,12 @@ class Intake:
         """Log the result of `call`. `size` is `output.tokens()`, if that is known already."""
         size = output.tokens() if size is None else size
         content, stored, original, leans = output.content, None, None, list[int]()
+        lines = 0
         if size > limit or (not isinstance(content, str) and spill.is_binary(content)):
             text, stored = self._spill(content, size, limit, output.status)
         else:
             whole = _whole(content)
+            lines = whole.rstrip("\n").count("\n") + 1 if whole else 0
             text, leans = self._leaner(whole, call, output.terminal)
             original = None if text is whole else _with_line(whole, output.status)
             text = _with_line(text, output.status) or "(no output)"
@@ -109,6 +111,7 @@ class Intake:
                 seconds=output.seconds,
                 ended=output.ended,
                 leans=leans,
+                lines=lines,
             )
         )
 
@@ -123,25 +126,23 @@ class Intake:
         text, stored = clean(text), None
         if (size := estimate(text)) > self.prompt_limit:
             limit = max(_SMALLEST_PREVIEW, min(self.limit, self._half_room))
-            rules = rules_in(text, head(text, limit // 4) + tail(text, limit // 6), limit // 4)
-            carried = "\n".join(["[also in this message:]", *rules]) if rules else ""
-            text, stored = self._spill(text, size, limit, carried)
+            text, stored = self._spill(text, size, limit, "")
         tokens = message_tokens(text) + sum(image.tokens for image in images)
         user = User(text, tokens, spill=stored, queued=queued, steers=steers, images=list(images))
         return self._journal.append(user)
 
     @property
     def _next(self) -> int:
-        return self._journal.view.seq + 1
+        return self._view.seq + 1
 
     def _leaner(self, text: str, call: Call, terminal: bool) -> tuple[str, list[int]]:
         """What the planner saves on entry, where it costs no cache."""
         if self._planner and terminal and (tidied := tidy(text)):
-            return f"{tidied}\n{markers.pointer('noise removed', self._next)}", []
+            return f"{tidied}\n{self._view.pointer('noise removed', self._next)}", []
         # In a small window the earlier copy is soon folded, and the pointer would save nothing.
         roomy = self._planner and self._trigger > 2 * self._planner.min_context_tokens
-        if roomy and call.name != recall.NAME:
-            return without_repeats(text, call, self._journal.view) or (text, [])
+        if roomy and call.name != self._view.envelope.recall:
+            return without_repeats(text, call, self._view) or (text, [])
         return text, []
 
     def _spill(
@@ -158,21 +159,12 @@ class Intake:
             return spill.preview(held, limit, f"the rest was not saved: {cause}", status), None
         if held.partial:
             status = _with_line(status, f"[only the first {held.size:,} bytes were saved]")
-        ending = _with_line(status, markers.STORED_AT + path)
-        advice = f"recall(id={self._next})"
-        if self._journal.has_files:
-            advice = f"read or grep the file below, or {advice}"
-        text = spill.preview(held, limit, advice, ending)
+        ways = ["read or grep the file below"] if self._journal.has_files else []
+        if recall := self._view.envelope.recall:
+            ways.append(f"{recall}(id={self._next})")
+        ending = _with_line(status, markers.STORED_AT + path) if ways else status
+        text = spill.preview(held, limit, ", or ".join(ways) or "ask for a smaller part", ending)
         return text, Spill(path, held.size, size, held.partial)
-
-
-def level(sizes: Sequence[int], total: int) -> int:
-    """The highest cap that keeps the sum of `sizes` within `total`: small ones stay whole."""
-    for taken, size in enumerate(sorted(sizes)):
-        if size > (fair := total // (len(sizes) - taken)):
-            return fair
-        total -= size
-    return max(sizes, default=0) + total
 
 
 def _whole(content: str | Content) -> str:

@@ -19,8 +19,13 @@ def escaped(text: str) -> str:
     return _OWN_TAG.sub("&lt;", text)
 
 
-def pointer(what: str, seq: int) -> str:
-    return f"[{what}; recall(id={seq})]"
+def pinned(pin: str) -> str:
+    return f"<user-pinned>\n{pin}\n</user-pinned>"
+
+
+def pointer(what: str, seq: int, recall: str) -> str:
+    """`recall` is the model's name for that tool. Without one, there is no way back to offer."""
+    return f"[{what}; {recall}(id={seq})]" if recall else f"[{what}]"
 
 
 def introduced(before: str, after: str) -> str | None:

@@ -2,37 +2,34 @@
 
 Each step pays *rent* on history that a fold would remove. A fold has a one-off *price*: its
 summary, and the cache that it breaks. Folding when the rent paid since the last fold reaches that
-price is the cheapest schedule for a context that grows steadily, and never costs more than twice
-the best schedule chosen with hindsight.
+price is the cheapest schedule for a context that grows steadily.
 """
 
 from msgspec import Struct
 
-from lowtide.context import recall
 from lowtide.context.extension import Fold
 from lowtide.context.settings import Planner
 from lowtide.context.view import View
-from lowtide.core import calls
-from lowtide.core.events import Reply
 from lowtide.core.prices import Prices
 
 # With no prices: a dear miss and a cheap hit, which errs on the side of leaving history alone.
 _ASSUMED = Prices(input=1.0, output=4.0, cache_read=0.02)
-_FIRST_CHECKPOINT = 12_000
-_FIRST_SUMMARY = 2_000
+_FIRST_CHECKPOINT = 14_000
+_FIRST_SUMMARY = 4_000
 _TRANSCRIPT = 0.6  # of the span: a transcript has no reasoning, and only the ends of long results
 _REREAD = 2_000  # fresh tokens that it takes to look at something again
 _USUAL_REREADS = 4
 _MISSES_WITHOUT_CACHE = 4
 
 
-class Plan(Struct, frozen=True):
-    """The planner's arithmetic. `rent` and `price` are in USD, if the model's prices are known."""
+class Forecast(Struct, frozen=True, kw_only=True):
+    """The planner's arithmetic. Money is in USD, if the model's prices are known."""
 
     count: int
-    after: int
+    after: int  # the context that a fold would leave
     rent: float
     price: float
+    summary_price: float  # the part of `price` that is paid for the summary itself
     floor: int
     ceiling: int | None
     keep: int
@@ -40,13 +37,19 @@ class Plan(Struct, frozen=True):
     remarks: list[str]
 
     @property
-    def due(self) -> bool:
-        if self.ceiling and self.count >= self.ceiling:
-            return True
-        return self.count >= max(self.floor, self.after * 1.5) and self.rent >= self.price
+    def worth_folding(self) -> bool:
+        return self.count >= max(self.floor, self.after * 1.5)
 
-    def fold(self) -> Fold | None:
-        return Fold(self.keep, self.explain()) if self.due else None
+    @property
+    def due(self) -> bool:
+        return self.reaches_ceiling() or (self.worth_folding and self.rent >= self.price)
+
+    def reaches_ceiling(self, growth: int = 0) -> bool:
+        """Whether the context is at the ceiling, or will be after this much more."""
+        return bool(self.ceiling and self.count + min(growth, self.ceiling // 4) >= self.ceiling)
+
+    def fold(self) -> Fold:
+        return Fold(keep=self.keep, why=self.explain())
 
     def explain(self) -> str:
         rent, price = (
@@ -65,21 +68,20 @@ class Plan(Struct, frozen=True):
         return sums + "".join(f"; {remark}" for remark in remarks)
 
 
-def cache_is_warm(view: View, now: float) -> bool:
-    """Whether the provider still holds the last request's prompt."""
-    ttl = view.route.cache_ttl if view.route else None
-    return bool(view.answered) and (ttl is None or -1 <= now - view.answered <= ttl)
+def forecast(
+    view: View, settings: Planner, *, cold: bool = False, other_model: Prices | None = None
+) -> Forecast:
+    """`cold`: the cache has expired, and the fold can be over before it would be refilled.
 
-
-def plan(view: View, settings: Planner, now: float, writer: Prices | None = None) -> Plan:
-    """`writer` holds the prices of a separate summary model, which has no cache to read."""
+    `other_model` holds the prices of a separate summary model, which has no cache to read.
+    """
     known = view.route.prices if view.route else None
     prices = known if known and known.miss else _ASSUMED
     hit, miss, count = prices.hit, prices.miss, view.count
     if prices.cache_read is None:
         hit = miss * _ASSUMED.hit
     remarks = []
-    if view.misses >= _MISSES_WITHOUT_CACHE:
+    if view.cache.misses >= _MISSES_WITHOUT_CACHE:
         hit = miss = prices.input
         remarks.append("no cache hits are reported, so every token is paid in full")
 
@@ -88,39 +90,40 @@ def plan(view: View, settings: Planner, now: float, writer: Prices | None = None
         ceilings.append(max(settings.min_context_tokens, prices.long_context.above))
     ceiling = min(filter(None, ceilings), default=None)
     keep = min(settings.tail_tokens, ceiling // 4) if ceiling else settings.tail_tokens
-    envelope = view.scaled(view.envelope.tokens)
-    survivors = keep + (
-        view.scaled(view.checkpoint.tokens) if view.checkpoint else _FIRST_CHECKPOINT
-    )
-    after = min(count, envelope + survivors)
+    checkpoint = view.scaled(view.checkpoint.tokens) if view.checkpoint else _FIRST_CHECKPOINT
+    survivors = keep + checkpoint
+    after = min(count, view.scaled(view.envelope.tokens) + survivors)
 
     rent = max(0, view.carried - view.steps * after) * hit
-    price = (view.summary_output or _FIRST_SUMMARY) * (writer or prices).output
-    transcript = (count - after) * _TRANSCRIPT * (writer or prices).input
-    if cache_is_warm(view, now):
-        price += survivors * (miss - hit) + (transcript if writer else count * hit)
+    summary_price = (view.summary_output or _FIRST_SUMMARY) * (other_model or prices).output
+    if other_model:
+        summary_price += (count - after) * _TRANSCRIPT * other_model.input
     else:
-        price += transcript - (count - after) * miss
+        summary_price += count * (prices.input if cold else hit)
+    price = summary_price + survivors * (miss - hit)
+    if cold:
+        price -= count * (miss - hit)
         remarks.append("the cache has expired, so the fold breaks none and spares refilling it")
     reread = _REREAD * miss + count * hit  # a step of its own, and fresh tokens
     price += _USUAL_REREADS * reread
-    if count >= settings.min_context_tokens and rent >= price and (again := _rereads(view)):
+    if again := len(view.rereads.since_fold):
         price += again * reread
         remarks.append(f"the last fold caused {again} re-reads, which are added to the cost")
+    if wasted := view.summaries_begun * summary_price:
+        price += wasted
+        remarks.append("summaries that came to nothing are added to the cost")
     if settings.patience != 1:
         price *= settings.patience
         remarks.append(f"the cost is multiplied by the patience of {settings.patience:g}")
-    floor, priced = settings.min_context_tokens, prices is known
-    return Plan(
-        count, after, rent / 1e6, max(0, price) / 1e6, floor, ceiling, keep, priced, remarks
+    return Forecast(
+        count=count,
+        after=after,
+        rent=rent / 1e6,
+        price=max(0, price) / 1e6,
+        summary_price=summary_price / 1e6,
+        floor=settings.min_context_tokens,
+        ceiling=ceiling,
+        keep=keep,
+        priced=prices is known,
+        remarks=remarks,
     )
-
-
-def _rereads(view: View) -> int:
-    """How many folded files, and recalls, the model has asked for since the last fold."""
-    if (checkpoint := view.checkpoint) is None:
-        return 0
-    since = (item for item in view.items if isinstance(item, Reply) and item.seq > checkpoint.seq)
-    asked = [call for reply in since for call in reply.calls]
-    paths = {calls.path_in(calls.arguments(call)) for call in asked if call.name == "read"}
-    return len(paths & checkpoint.ledger.files.keys()) + sum(c.name == recall.NAME for c in asked)

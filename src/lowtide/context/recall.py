@@ -52,7 +52,8 @@ def recall(journal: Journal, asked: Recall, limit: int) -> str:
         part = page(journal, asked.id, asked.offset, limit)
         if part.end >= part.size:
             return part.text
-        return f"{part.text}\n[{part.size:,} bytes in all; recall(id={asked.id}) offset={part.end}]"
+        more = f"{journal.view.envelope.recall}(id={asked.id}) offset={part.end}"
+        return f"{part.text}\n[{part.size:,} bytes in all; {more}]"
     if asked.query.strip():
         hits = search(journal, asked.query, asked.id)
         lines = [f"id={hit.seq} offset={hit.offset} {hit.kind}: {hit.text}" for hit in hits]
@@ -85,12 +86,15 @@ def search(journal: Journal, query: str, within: int | None = None) -> list[Hit]
 
     Checkpoints repeat what came before them, so their matches follow the originals, each once.
     """
-    words = clean(query).split()
+    view, words = journal.view, clean(query).split()
     exact: deque[Hit] = deque(maxlen=_MOST_HITS)
     loose: deque[Hit] = deque(maxlen=_MOST_HITS)
     repeated: dict[str, Hit] = {}
     for event in journal.events(words) if words else ():
-        if event.seq != within and (within is not None or _is_echo(event)):
+        if within is None:
+            if _is_echo(event, view.envelope.recall) or view.was_taken_back(event.seq):
+                continue
+        elif event.seq != within:
             continue
         try:
             content = _original(journal, event)
@@ -128,9 +132,9 @@ def search(journal: Journal, query: str, within: int | None = None) -> list[Hit]
 def text_of(event: Logged) -> str | None:
     """All that an event put in the context, or None if it is not of that kind."""
     match event:
-        case Result():
+        case Result() | User():
             return event.original or event.text
-        case User() | Note():
+        case Note():
             return event.text
         case Reply():
             calls = (f"{call.name} {call.arguments}" for call in event.calls)
@@ -155,11 +159,11 @@ def _original(journal: Journal, event: Logged) -> Content | None:
     return None if text is None else Bytes(text.encode())
 
 
-def _is_echo(event: Logged) -> bool:
+def _is_echo(event: Logged, name: str) -> bool:
     """Earlier recalls would match every repeated query."""
     if isinstance(event, Reply):
-        return bool(event.calls) and all(call.name == NAME for call in event.calls)
-    return isinstance(event, Result) and event.tool == NAME
+        return bool(event.calls) and all(call.name == name for call in event.calls)
+    return isinstance(event, Result) and event.tool == name
 
 
 def _hit(event: Logged, content: Content, at: int, length: int, codec: str) -> Hit:

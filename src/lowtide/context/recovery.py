@@ -4,8 +4,8 @@ from lowtide.context import rewrites
 from lowtide.context.budget import Budget, budget_for
 from lowtide.context.extension import Fold
 from lowtide.context.journal import Journal
-from lowtide.context.relief import Relief
 from lowtide.context.settings import ContextSettings
+from lowtide.context.stages import Stages
 from lowtide.context.truncation import shortfall
 from lowtide.core.errors import ModelError
 from lowtide.core.events import Calibration, Item, Limit, Reply, Route, Undo
@@ -26,10 +26,10 @@ class Recovery:
     """
 
     def __init__(
-        self, journal: Journal, settings: ContextSettings, route: Route, relief: Relief
+        self, journal: Journal, settings: ContextSettings, route: Route, stages: Stages
     ) -> None:
         self._journal, self._view = journal, journal.view
-        self._settings, self._route, self._relief = settings, route, relief
+        self._settings, self._route, self._stages = settings, route, stages
         self._budgets: dict[int | None, Budget] = {}  # by the learnt window
         self._warned = False
         # Of the request in hand:
@@ -46,7 +46,7 @@ class Recovery:
 
     async def recover(self, error: ModelError) -> None:
         """Return if the next request has a chance. Otherwise raise `error`."""
-        view, relief = self._view, self._relief
+        view, stages = self._view, self._stages
         doubtful = self._may_be_overflow(error)
         if doubtful and self._before_trial is None:
             self._before_trial = list(view.items)
@@ -60,7 +60,7 @@ class Recovery:
         if self._before_trial is not None and self._before_trial != view.items:
             self._journal.append(Undo(len(view.items), self._before_trial))
         self.reset()
-        if error.fault == "overflow" and not relief.automatic:
+        if error.fault == "overflow" and not stages.automatic:
             remedy = "run /compact" if self._settings.compaction else "enable compaction-basic"
             raise ModelError(f"{error} Automatic compaction is off: {remedy}.", "overflow")
         raise error
@@ -98,14 +98,14 @@ class Recovery:
         """Whether this refusal is of the largest prompt yet, which is large enough to be why."""
         view = self._view
         least = max(view.meter.largest, 2 * view.envelope.tokens, _SMALLEST_GUESS // 2)
-        worked = view.totals.steps > 0 and self._relief.automatic
+        worked = view.totals.steps > 0 and self._stages.automatic
         return error.fault == "bad_request" and worked and view.count > least
 
     async def _shrink(self, error: ModelError) -> bool:
         view, old = self._view, self.budget
         if error.fault == "too_large" and view.media:
             self._journal.append(Calibration(media=view.media // 2))
-            if self._relief.commit(rewrites.offload(view, view.media_limit // 2)):
+            if self._stages.commit(rewrites.offload(view, view.media_limit // 2)):
                 return True
         size, output = view.size, old.output_for(view.count)
         if error.prompt_tokens and error.prompt_tokens > view.count:
@@ -121,7 +121,7 @@ class Recovery:
             self._guess = max(guess, least if old.window > least else least // 2)
         goal = min(self.budget.limit, view.count * 9 // 10)
         keep = min(self.budget.retain, view.count // 4)
-        await self._relief.by_force(Fold(keep, str(error), "overflow"), goal, self.budget)
+        await self._stages.by_force(Fold(keep, str(error), "overflow"), goal, self.budget)
         return (view.size, self.budget.output_for(view.count)) < (size, output)
 
     def _learn(self, window: int, how: str) -> None:

@@ -8,7 +8,6 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
-from lowtide.context import markers
 from lowtide.context.view import View
 from lowtide.core import calls
 from lowtide.core.events import Call, Reply, Result
@@ -35,7 +34,7 @@ def without_repeats(text: str, call: Call, view: View) -> tuple[str, list[int]] 
         first, last = first + _LANDMARKS, last - _LANDMARKS
         where = f"{asked.name} {calls.subject(asked, 60)}".replace("[", "(").replace("]", ")")
         what = f"{last - first} lines exactly as above, in the result of {where}"
-        kept += [*lines[done:first], markers.pointer(what, view.seq + 1)]
+        kept += [*lines[done:first], view.pointer(what, view.seq + 1)]
         leans.add(source.seq)
         done = last
     return ("\n".join([*kept, *lines[done:]]), sorted(leans)) if leans else None

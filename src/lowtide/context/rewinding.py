@@ -3,8 +3,8 @@
 from itertools import takewhile
 
 from lowtide.context.journal import Journal
+from lowtide.context.markers import pinned
 from lowtide.context.view import View
-from lowtide.context.words import pinned
 from lowtide.core.events import Note, Restored, Rewind
 from lowtide.core.tokens import message_tokens
 

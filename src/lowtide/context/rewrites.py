@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lowtide.context import markers
-from lowtide.context.intake import level
+from lowtide.context.fairness import level
 from lowtide.context.settings import Micro, Pruner
 from lowtide.context.view import View
 from lowtide.core import tokens
@@ -16,19 +16,20 @@ def clear(view: View, settings: Micro) -> Rewrite:
     listed = [result for result in _results(view) if result.tool in settings.clearable_tools]
     old = listed[: max(0, len(listed) - settings.retain_recent)]
     spared = _unseen(view) | _fetched_again(view)
-    changes = [(r, _pointer(r, "result cleared")) for r in old if r.seq not in spared]
+    changes = [(r, _pointer(view, r, "result cleared")) for r in old if r.seq not in spared]
     return _rewrite("micro", changes)
 
 
 def prune(view: View, limits: Pruner, skip: Rewrite | None = None) -> Rewrite:
     """Cut the middle out of long results that the model has seen and `skip` does not touch."""
     spared = _unseen(view) | _fetched_again(view) | {e.seq for e in (skip.edits if skip else ())}
-    changes = [
-        # Not text[-tail:], which is the whole text when tail is 0.
-        (r, _ends(r, r.text[: limits.head_chars], r.text[len(r.text) - limits.tail_chars :]))
-        for r in _results(view)
-        if len(r.text) > limits.threshold_chars and r.seq not in spared and not r.images
-    ]
+    changes = []
+    for result in _results(view):
+        text = result.text
+        if len(text) > limits.threshold_chars and result.seq not in spared and not result.images:
+            # Not text[-tail:], which is the whole text when tail is 0.
+            head, tail = text[: limits.head_chars], text[len(text) - limits.tail_chars :]
+            changes.append((result, _ends(view, result, head, tail)))
     return _rewrite("prune", changes)
 
 
@@ -40,10 +41,10 @@ def squeeze(view: View, excess: int) -> Rewrite:
     changes = []
     for result in results:
         if result.tokens > cap:
-            room = max(0, cap - tokens.message_tokens(_ends(result, "", "")))
+            room = max(0, cap - tokens.message_tokens(_ends(view, result, "", "")))
             head = tokens.head(result.text, room * 2 // 3)
             tail = tokens.tail(result.text[len(head) :], room // 3)
-            changes.append((result, _ends(result, head, tail)))
+            changes.append((result, _ends(view, result, head, tail)))
     return _rewrite("squeeze", changes)
 
 
@@ -62,7 +63,7 @@ def replace(view: View, texts: dict[int, str]) -> Rewrite:
     """What a plugin's policy asked for, with a pointer to each original."""
     named = (result for result in _results(view) if result.seq in texts)
     return _rewrite(
-        "policy", [(r, f"{clean(texts[r.seq])}\n{_pointer(r, 'shortened')}") for r in named]
+        "policy", [(r, f"{clean(texts[r.seq])}\n{_pointer(view, r, 'shortened')}") for r in named]
     )
 
 
@@ -75,12 +76,15 @@ def _rewrite(stage: Stage, changes: list[tuple[Result, str]]) -> Rewrite:
     return Rewrite(stage, edits, freed)
 
 
-def _ends(result: Result, head: str, tail: str) -> str:
-    return f"{head}\n{markers.PRUNED}\n{tail}\n{_pointer(result, 'pruned', unless_in=tail)}"
+def _ends(view: View, result: Result, head: str, tail: str) -> str:
+    pointer = _pointer(view, result, "pruned", unless_in=tail)
+    return f"{head}\n{markers.PRUNED}\n{tail}\n{pointer}"
 
 
-def _pointer(result: Result, what: str, unless_in: str = "") -> str:
-    pointer = markers.pointer(what, result.seq)
+def _pointer(view: View, result: Result, what: str, unless_in: str = "") -> str:
+    pointer = view.pointer(what, result.seq)
+    if not view.envelope.recall:
+        return pointer
     if result.spill and (line := markers.STORED_AT + result.spill.path) not in unless_in:
         return f"{pointer}\n{line}"
     return pointer

@@ -72,7 +72,7 @@ class CompactionPolicy(Section):
     ] = None
     max_tokens: Annotated[
         Positive | None,
-        Meta(description="The summary's cap. Default: 6,000, less on small windows."),
+        Meta(description="The summary's cap. Default: 8,000, less on small windows."),
     ] = None
     summarization_model: Annotated[
         str | None, Meta(description="The id of another model to write summaries.")
@@ -143,6 +143,9 @@ class Planner(Section):
     tail_tokens: Annotated[
         Count, Meta(description="Recent history that a planned fold keeps word for word.")
     ] = 4_000
+    keep_warm_seconds: Annotated[
+        Count, Meta(description="The longest pause through which the cache is renewed. 0 is never.")
+    ] = 3_600
 
 
 class ContextSettings(Struct, frozen=True):

@@ -1,11 +1,14 @@
 """The context as a fold over the log."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct, field, structs
 
+from lowtide.context import markers
+from lowtide.context.cache import Cache
 from lowtide.context.meter import Meter
 from lowtide.context.rereads import Rereads
 from lowtide.core.effects import Effect, effect_of
@@ -33,6 +36,8 @@ from lowtide.core.events import (
     Rewrite,
     Route,
     State,
+    Summarising,
+    Summary,
     TurnEnd,
     Undo,
     User,
@@ -77,12 +82,16 @@ class View(Struct):
     rewritten: int = 0  # the number of the latest event that changed history
     steps: int = 0  # since then
     carried: int = 0  # the sum of those steps' prompts
-    misses: int = 0  # steps in a row with no cache hit reported
-    answered: float = 0.0  # when the model last replied
+    cache: Cache = field(default_factory=Cache)
     summary_output: int | None = None  # what the latest summary took, thinking included
+    summarising: Summarising | None = None
+    summaries_begun: int = 0  # in the background, since the last fold
+    summary: Summary | None = None  # written, and not yet committed
+    taken_back: list[tuple[int, int]] = []  # the two ends of each stretch that a rewind dropped
     rereads: Rereads = field(default_factory=Rereads)
 
     in_turn: bool = False
+    last_prompt: int = 0  # the number of the latest message that began a turn
     mode: Mode | None = None
     state: dict[str, Any] = {}  # plugins' own
     pins: list[str] = []
@@ -111,6 +120,8 @@ class View(Struct):
                 self.in_turn = True
                 self.queue.pop(event.queued or 0, None)
                 self.media += _media(event)
+                if not event.steers:
+                    self.last_prompt = event.seq
                 self._add(event)
             case Note():
                 self._note(event)
@@ -123,8 +134,15 @@ class View(Struct):
                     for item in self.items
                 )
             case Checkpoint():
-                self._replace([event, *self.items[event.replaces :]])
+                self._replace([event, *self.kept_by(event)])
                 self.rereads.fold(event.through)
+                self.summary, self.summaries_begun = None, 0
+            case Summarising():
+                self.summarising, self.summary = event if event.until else None, None
+                if event.until:
+                    self.summaries_begun += 1
+            case Summary():
+                self.summarising, self.summary = None, event
             case Undo():
                 self._replace([*event.items, *self.items[event.replaces :]])
                 self.rereads.fold(self.checkpoint.through if self.checkpoint else 0)
@@ -134,6 +152,9 @@ class View(Struct):
                 self.totals.add(event)
                 if event.purpose == "summary" and event.usage and not event.error:
                     self.summary_output = event.usage.output
+                elif event.purpose == "keep-warm":
+                    self.cache.renewed(event)
+                    self.steps, self.carried = self.steps + 1, self.carried + self.count
             case Header():
                 self.header = event
             case Envelope():
@@ -141,7 +162,7 @@ class View(Struct):
                 self.envelope = event
             case Route():
                 if self.route and self.route.model != event.model:
-                    self.meter, self.misses, self.answered = Meter(), 0, 0.0
+                    self.meter, self.cache = Meter(), Cache()
                     self.rewritten, self.breaker = event.seq, Breaker(0)
                     self.media_limit = _MEDIA_BYTES
                 elif self.route and self.route.window != event.window:
@@ -166,7 +187,7 @@ class View(Struct):
                 if event.media is not None:
                     self.media_limit = event.media
             case Breaker():
-                self.breaker = event
+                self.breaker, self.summarising = event, None
             case Queued():
                 self.queue[event.seq] = event
             case Dequeued():
@@ -211,6 +232,35 @@ class View(Struct):
         answered = {item.call for item in step if isinstance(item, Result)}
         return [call for call in step[0].calls if call.id not in answered]
 
+    @property
+    def turn(self) -> int:
+        """The number of the message that the model is working on, or 0 between turns."""
+        return self.last_prompt if self.in_turn else 0
+
+    @property
+    def recent_growth(self) -> int:
+        """What about the last eight steps added. As much may come while a summary is written."""
+        recent = (item for item in self.items[-16:] if not isinstance(item, Checkpoint))
+        return self.scaled(sum(item.tokens for item in recent))
+
+    def is_cached(self, now: float) -> bool:
+        """Whether the provider still holds the last request's prompt."""
+        return self.cache.is_warm(now, self.route.cache_ttl if self.route else None)
+
+    def kept_by(self, checkpoint: Checkpoint) -> list[Item]:
+        """The items that stay behind this checkpoint."""
+        if checkpoint.replaces is not None:
+            return self.items[checkpoint.replaces :]
+        later = (item for item in self.items if item.seq > checkpoint.through)
+        return [item for item in later if not isinstance(item, Checkpoint)]
+
+    def was_taken_back(self, seq: int) -> bool:
+        at = bisect_left(self.taken_back, seq, key=lambda stretch: stretch[1])
+        return at < len(self.taken_back) and self.taken_back[at][0] <= seq
+
+    def pointer(self, what: str, seq: int) -> str:
+        return markers.pointer(what, seq, self.envelope.recall)
+
     def effect(self, call: Call) -> Effect:
         declared = next((t.effect for t in self.envelope.tools if t.name == call.name), None)
         return effect_of(call, self.header.cwd if self.header else "", declared)
@@ -229,8 +279,7 @@ class View(Struct):
             self.meter.observe(usage.input, self.size, self.route.window if self.route else None)
         self.steps += 1
         self.carried += self.count
-        self.misses = 0 if usage and usage.cache_read else self.misses + 1
-        self.answered = reply.time
+        self.cache.stepped(reply)
         self.totals.steps += 1
         self.totals.add(reply)
         self.items.insert(len(self.items) - reply.overtakes, reply)
@@ -253,6 +302,18 @@ class View(Struct):
         else:
             self.notes = {key: note for key, note in self.notes.items() if note.seq <= rewind.to}
         self.meter.shortened(self.size)
+        self.cache.size = 0  # the next request will not be the last one's, so that is not renewed
+        if self.last_prompt > rewind.to or restored:
+            prompts = (i.seq for i in reversed(self.items) if isinstance(i, User) and not i.steers)
+            self.last_prompt = next(prompts, 0)
+        self._note_taken_back(rewind)
+
+    def _note_taken_back(self, rewind: Rewind) -> None:
+        """A rewind to within an earlier one's stretch brings the start of that stretch back."""
+        first = rewind.to + 1
+        while self.taken_back and self.taken_back[-1][1] > rewind.to:
+            self.taken_back.pop()
+        self.taken_back.append((first, rewind.seq))
 
     def _drop_after(self, seq: int) -> None:
         """Costs what is dropped. Only a note can stand behind an item that is newer than it."""
@@ -302,6 +363,7 @@ class View(Struct):
                     self.items[index] = _edited(item, item.original, size, cut=False)
         self._measure()
         self.rewritten, self.steps, self.carried = self.seq, 0, 0
+        self.cache.touched = None
         self.meter.void(self.size - sum(item.tokens for item in self.items[self.last_step :]))
 
     def _measure(self) -> None:

@@ -1,5 +1,6 @@
 """Reading tool calls, whichever harness's tools they name."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -29,6 +30,16 @@ def subject(call: Call, width: int = 80) -> str:
     given = arguments(call)
     about = _first_text(given, _SUBJECT_KEYS) or (_plain_values(given) if given else call.arguments)
     return one_line(about, width)
+
+
+def texts(call: Call) -> Iterator[str]:
+    """Every string among the arguments, however deep."""
+    pending: list[object] = [arguments(call) or call.arguments]
+    while pending:
+        if isinstance(value := pending.pop(), str):
+            yield value
+        elif isinstance(value, dict | list):
+            pending += value.values() if isinstance(value, dict) else value
 
 
 def _plain_values(given: dict[str, Any]) -> str:

@@ -57,10 +57,11 @@ _KNOWN: dict[str, tuple[EffectKind, tuple[str, ...]]] = {
 
 _PATCHED = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\n\\]+)")
 _PRINTS = re.compile(
-    r"(?:^|&&|;|\n)\s*(?:cat|head|tail|nl|sed -n)\s[^|;&#<>\n]{0,200}?"
-    r"(?<=[\s'\"])([^\s'\"|;&#<>$*-][^\s'\"|;&#<>$*]*\.\w+)['\"]?[ \t]*(?=$|[|;&\n])"
+    r"(?:^|&&|;|\n)\s*(?:cat|head|tail|nl|sed -n\s+\S+)(?:\s+(?:-\S+|\+?\d+))*"
+    r"\s+['\"]?([^\s'\"|;&#<>$*\d-][^\s'\"|;&#<>$*]*)['\"]?[ \t]*(?=$|[|;&#\n])"
 )
-_LONGEST_SCANNED = 2_000  # characters; a longer command is a script, not a look at a file
+_PLAIN_END = re.compile(r"\bcd\s|<<")
+_LONGEST_SCANNED = 2_000  # characters
 
 
 def effect_of(call: Call, workspace: str = "", declared: Declared | None = None) -> Effect:
@@ -108,10 +109,9 @@ def _text(given: dict[str, Any], keys: tuple[str, ...]) -> str | None:
 
 def _run(command: str, workspace: str) -> Effect:
     changes = tuple(_patched(command, workspace)) if "*** Begin Patch" in command else ()
-    # After a `cd`, a relative path no longer starts at the workspace.
-    plain = len(command) <= _LONGEST_SCANNED and "cd " not in command and "<<" not in command
-    printed = _PRINTS.findall(command) if plain else []
-    read = tuple(dict.fromkeys(normalised(path, workspace) for path in printed))
+    # After a `cd`, a path no longer starts at the workspace. After `<<` comes data.
+    plain = _PLAIN_END.split(command[:_LONGEST_SCANNED], maxsplit=1)[0]
+    read = tuple(dict.fromkeys(normalised(path, workspace) for path in _PRINTS.findall(plain)))
     return Effect("run", read=read, changes=changes, command=command)
 
 

@@ -88,6 +88,7 @@ class Envelope(Event, tag="envelope"):
     tools: list[ToolSpec]
     system_tokens: Count
     tool_tokens: Count
+    recall: str = "recall"  # the model's name for that tool; empty if it has none
 
     @property
     def tokens(self) -> int:
@@ -169,6 +170,7 @@ class Result(Event, tag="result"):
     seconds: Amount | None = None
     ended: Ended | None = None
     leans: list[int] = []  # the earlier results that hold those passages
+    lines: Count = 0  # that the tool put out, without the remarks that follow them
     cut: bool = False  # only in a view: a `Rewrite` has replaced the text
     format_1_diff: str | None = field(default=None, name="diff")
 
@@ -201,61 +203,61 @@ class Rewrite(Event, tag="compaction/prune"):
     freed: int
 
 
-class Words(Part):
+class Quote(Part):
     """One user message as a checkpoint carries it."""
 
     seq: Count
-    text: str
+    text: str  # with its tags
     tokens: Count
-    rule: bool = False  # it reads like a standing instruction
+    cut: bool = False
+
+    @property
+    def body(self) -> str:
+        return self.text.partition("\n")[2].removesuffix("\n</user-said>\n")
 
 
 class FileUse(Part):
     changed: bool = False
-    names: list[str] = []
-    rereads: Count = 0  # how often it was read again after being folded away
 
 
 class Excerpt(Part):
-    """Text of a file that stays in view. `seq` is the event that holds its original."""
+    """Text of a file that stays in view. `seq` is the result that last showed or changed it."""
 
     seq: Count
-    path: str
+    path: str  # empty for a line of a command's output
     text: str
-    kind: Literal["pointed", "read", "edited"]  # "pointed": the user named the file
+    kind: Literal["pointed", "read", "edited", "line"]  # "pointed": the user named the file
+    line: Count = 0  # where it starts, if that is known
+    cut: bool = False
 
 
 class Ledger(Part):
     """What the harness itself remembers of folded history. Each list ends with its newest."""
 
-    words: list[Words] = []
-    left_out: Count = 0  # user messages that no longer fit
+    quotes: list[Quote] = field(default_factory=list, name="words")
+    left_out: Count = 0  # user messages that no longer fit whole
     files: dict[str, FileUse] = {}
-    names: dict[str, float] = {}  # path or code name -> how much it is in use
     failures: dict[str, str] = {}  # command -> how it ended
     spills: list[str] = []
     excerpts: list[Excerpt] = []
-    written: list[int] = []  # checksums of the lines that the model's edits wrote
-    revisions: Amount = 0  # how often, of late, it has gone back to change such lines
     last_said: str = ""  # the model's last message, which the user's next one may answer
 
 
 FoldReason = Literal["pressure", "overflow", "manual", "planned", "edited", "handoff"]
 
 
-class Checkpoint(Event, tag="compaction/checkpoint"):
-    """Replaces the first `replaces` items of the context, and stands in their place.
+class Checkpoint(Event, tag="compaction/checkpoint", kw_only=True):
+    """Stands in place of the earlier checkpoint, and of every item up to event `through`.
 
-    The model sees one user message: `opening`, each of the ledger's words, `record`, `closing`.
+    The model sees one user message: `opening`, each of the ledger's quotes, `record`, `closing`.
     """
 
-    replaces: Count
-    through: Count  # the number of the newest event folded
-    opening: str
-    ledger: Ledger
-    record: str
-    closing: str
-    summary: str
+    through: Count
+    opening: str = ""
+    ledger: Ledger = field(default_factory=Ledger)
+    record: str = ""
+    closing: str = ""
+    summary: str = ""
     tokens: Count
     reason: FoldReason
     method: str = "ledger"  # which rung of the ladder wrote the summary
@@ -263,11 +265,40 @@ class Checkpoint(Event, tag="compaction/checkpoint"):
     saw: Count = 0  # the newest event that the summary's writer was shown
     before: Count = 0
     freed: int = 0
-    seconds: Amount | None = None
+    seconds: Amount | None = None  # that the summary took
+    waited: Amount | None = None  # that the work stood still for it
+    replaces: Count | None = None  # format 1 counted the items instead
 
     @property
     def parts(self) -> list[str]:
-        return [self.opening, *(said.text for said in self.ledger.words), self.record, self.closing]
+        return [self.opening, *(q.text for q in self.ledger.quotes), self.record, self.closing]
+
+
+class Lapsing(Event, kw_only=True):
+    """Holds from its own time until `until`."""
+
+    until: Amount = 0.0
+
+    def left(self, now: float) -> float:
+        """The seconds for which it still holds. A clock that was set back does not prolong it."""
+        return self.until - now if self.time - 1 <= now < self.until else 0.0
+
+
+class Summarising(Lapsing, tag="compaction/start"):
+    """A summary is being written in the background. With no `until`, it has been given up."""
+
+
+class Summary(Event, tag="compaction/summary", kw_only=True):
+    """A summary that waits for its checkpoint. It holds while history is still as it was then."""
+
+    text: str
+    method: str
+    earlier: Count  # the checkpoint that it builds on, or 0
+    through: Count  # the newest event that it covers
+    keep: Count | None = None  # the least tail, in estimated tokens
+    reason: FoldReason
+    why: str = ""
+    seconds: Amount | None = None
 
 
 Item = User | Note | Reply | Result | Checkpoint
@@ -328,16 +359,6 @@ class State(Event, tag="state"):
 
     key: str
     value: Any = None
-
-
-class Lapsing(Event, kw_only=True):
-    """Holds from its own time until `until`."""
-
-    until: Amount = 0.0
-
-    def left(self, now: float) -> float:
-        """The seconds for which it still holds. A clock that was set back does not prolong it."""
-        return self.until - now if self.time - 1 <= now < self.until else 0.0
 
 
 class Limit(Lapsing, tag="limit"):
@@ -418,6 +439,7 @@ class Reflection(Part):
     tokens: Count = 0  # as the host has it
     origins: list[Origin] = []
     fixed: list[int] = []  # the slots that are sent whatever is folded
+    reply: bool = False
     setting: bool = False  # the latest such message is sent whatever is folded
     trails: bool = False  # it may stand only between a user's message and a reply
     unsigned: bool = False  # its thinking was signed for some other history
@@ -437,6 +459,8 @@ Logged = (
     | Route
     | Item
     | Rewrite
+    | Summarising
+    | Summary
     | Undo
     | Rewind
     | Attempt

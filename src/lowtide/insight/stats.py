@@ -245,7 +245,9 @@ class Stats:
     def _checkpoint(self, checkpoint: Checkpoint, freed: int) -> None:
         mark = self._mark(checkpoint, "compaction", checkpoint.why or checkpoint.reason, freed)
         mark.reason, mark.summary_tokens = checkpoint.reason, self._view.scaled(checkpoint.tokens)
-        mark.seconds, mark.wait_seconds = checkpoint.seconds, checkpoint.seconds
+        in_foreground = checkpoint.replaces is not None  # as every summary of format 1 was
+        mark.seconds = checkpoint.seconds
+        mark.wait_seconds = checkpoint.seconds if in_foreground else checkpoint.waited
         mark.cost, self._summary_cost = self._summary_cost, None
         self._money.offer("summaries", mark.cost, mark.step, mark.seq)
         if self._last is not None:  # between turns, nothing is held up

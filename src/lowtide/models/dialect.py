@@ -154,9 +154,9 @@ class Dialect(ABC):
         if isinstance(item, Checkpoint):
             parts = [clean(part) for part in item.parts if part.strip()] or [BLANK]
             marked = {len(parts) - 1} if form.ends else set()
-            if form.repeats and item.ledger.words:
+            if form.repeats and item.ledger.quotes:
                 repeated = [
-                    part for part in item.parts[: 1 + len(item.ledger.words)] if part.strip()
+                    part for part in item.parts[: 1 + len(item.ledger.quotes)] if part.strip()
                 ]
                 marked.add(len(repeated) - 1)
             return self.said(parts, [], marked)

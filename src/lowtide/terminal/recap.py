@@ -18,7 +18,7 @@ def recap(transcript: Transcript, session: Session) -> None:
         start -= 1
     checkpoint = session.view.checkpoint
     if start or checkpoint:
-        folded = [said.seq for said in checkpoint.ledger.words] if checkpoint else []
+        folded = [said.seq for said in checkpoint.ledger.quotes] if checkpoint else []
         for seq in [*folded, *(i.seq for i in items[:start] if isinstance(i, User))][-_PROMPTS:]:
             if isinstance(prompt := session.find(seq), User):
                 transcript.prompt(prompt.text, images=len(prompt.images))

@@ -2,7 +2,7 @@
 
 import re
 
-from lowtide.context.intake import level
+from lowtide.context.fairness import level
 from lowtide.terminal.blocks import Block
 from lowtide.terminal.highlight import inline
 from lowtide.terminal.rows import BOLD, DIM, ScreenRow, width_of, wrapped

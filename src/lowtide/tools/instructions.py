@@ -12,7 +12,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from lowtide.context.intake import level
+from lowtide.context.fairness import level
 from lowtide.core import tokens
 from lowtide.core.effects import normalised
 from lowtide.core.events import Call

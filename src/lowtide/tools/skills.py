@@ -13,7 +13,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from lowtide.context.intake import level
+from lowtide.context.fairness import level
 from lowtide.core import tokens
 from lowtide.core.errors import UsageError
 from lowtide.core.prompts import prompt

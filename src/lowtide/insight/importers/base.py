@@ -19,7 +19,6 @@ from lowtide.core.events import (
     FoldReason,
     Header,
     Item,
-    Ledger,
     Logged,
     Note,
     Reply,
@@ -167,7 +166,11 @@ class Importer(ABC):
         replaces = len(held) if replaces is None else replaces
         through = max((seq for seq, _ in held[:replaces][-1:]), default=0)
         checkpoint = Checkpoint(
-            *(replaces, through, "", Ledger(), summary, "", summary, size(summary), reason),
+            through=through,
+            record=summary,
+            summary=summary,
+            tokens=size(summary),
+            reason=reason,
             method="model",
             time=self.now,
         )

@@ -8,11 +8,11 @@ import msgspec
 from msgspec import Struct, structs
 
 from lowtide.context.budget import budget_for
+from lowtide.context.compaction.summary import SummaryModel
 from lowtide.context.engine import Engine
 from lowtide.context.intake import Output
 from lowtide.context.journal import MemoryJournal
 from lowtide.context.settings import ContextSettings
-from lowtide.context.summary import Writer
 from lowtide.core import tokens
 from lowtide.core.events import (
     Call,
@@ -169,11 +169,11 @@ class Player:
             self.peak = max(self.peak, prompt)
         return Usage(prompt, output, hit, prompt - hit if self._pays_to_write else None)
 
-    def _writer(self, settings: ContextSettings) -> Writer:
+    def _writer(self, settings: ContextSettings) -> SummaryModel:
         if (other := self._setup.writer) is None:
-            return Writer(self._setup.route.model, self._summarise, self._setup.route.prices)
+            return SummaryModel(self._setup.route.model, self._summarise, self._setup.route.prices)
         budget = budget_for(other.window or 0, other.max_output or 0, ContextSettings())
-        return Writer(other.model, self._summarise, other.prices, budget)
+        return SummaryModel(other.model, self._summarise, other.prices, budget)
 
     async def _summarise(self, request: Request, emit: Emit) -> Reply:
         size = min(_SUMMARY, self._engine.budget.summary // 2, request.max_tokens)

@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from lowtide.context import rewrites
 from lowtide.context.budget import Budget
-from lowtide.context.compactor import Compactor, NotFolded
+from lowtide.context.compaction.compactor import Compactor
+from lowtide.context.compaction.plan import NotFolded
 from lowtide.context.extension import Fold
 from lowtide.context.journal import Journal
 from lowtide.context.settings import ContextSettings
@@ -15,7 +16,7 @@ _SETTLING_STEPS = 8
 _LARGE_GAIN = 0.2
 
 
-class Relief:
+class Stages:
     def __init__(self, journal: Journal, settings: ContextSettings, compactor: Compactor) -> None:
         self._journal, self._view = journal, journal.view
         self._settings, self._compactor = settings, compactor
@@ -37,17 +38,26 @@ class Relief:
             if view.scaled(micro.freed) > share * threshold:
                 self.commit(micro)
 
-    async def under_pressure(self, fold: Fold, goal: int, budget: Budget) -> None:
-        """Try to get under `goal`. If only a summary would do and none comes, change nothing."""
-        if self._cheaply(round(goal * (1 - _LARGE_GAIN)) if self._settling else goal):
+    async def ahead_of_pressure(self, budget: Budget) -> None:
+        """Start the summary early if the window would be full before it came.
+
+        It is still committed at the trigger, and what is done meanwhile is the tail that the fold
+        would have kept anyway. If a cheap stage will be enough there, no summary is needed.
+        """
+        view = self._view
+        if view.count < budget.trigger - budget.retain or not self._compactor.can_start_early:
             return
-        try:
-            # First, while the prefix that the summary request repeats is still cached.
-            await self._compactor.fold(fold, budget)
-        except NotFolded:
-            return
-        if self._view.count >= goal:
-            self._cheaply(goal)
+        if view.count + view.recent_growth >= budget.limit:
+            freed = sum(stage.freed for stage in self._cheap_stages(goal=0))
+            if view.scaled(freed) < view.recent_growth // 4:
+                await self._compactor.start(pressure(budget), budget)
+
+    async def under_pressure(self, budget: Budget) -> None:
+        """Get under the trigger cheaply, or else start a fold. If that fails, change nothing."""
+        goal = round(budget.trigger * (1 - _LARGE_GAIN)) if self._settling else budget.trigger
+        # A summary repeats the cached prefix, so no stage that falls short may break it first.
+        if not self._cheaply(goal):
+            await self._compactor.start(pressure(budget), budget)
 
     async def by_force(self, fold: Fold, goal: int, budget: Budget) -> None:
         """Get under `goal` if anything can, giving up the least that will do."""
@@ -69,12 +79,15 @@ class Relief:
 
     def _cheaply(self, goal: int) -> bool:
         """Commit the model-free stages, but only if they get under `goal`."""
-        view, stages = self._view, []
-        if micro := self._micro():
-            stages.append(micro)
+        stages = self._cheap_stages(goal)
+        return self._suffice(stages, goal) and self.commit(*stages) and self._view.count < goal
+
+    def _cheap_stages(self, goal: int) -> list[Rewrite]:
+        micro = self._micro()
+        stages = [micro] if micro else []
         if not self._suffice(stages, goal) and self.automatic and self._settings.pruner:
-            stages.append(rewrites.prune(view, self._settings.pruner, skip=micro))
-        return self._suffice(stages, goal) and self.commit(*stages) and view.count < goal
+            stages.append(rewrites.prune(self._view, self._settings.pruner, skip=micro))
+        return stages
 
     def _suffice(self, stages: list[Rewrite], goal: int) -> bool:
         return self._view.count - self._view.scaled(sum(stage.freed for stage in stages)) < goal
@@ -86,3 +99,8 @@ class Relief:
     @property
     def _settling(self) -> bool:
         return bool(self._view.rewritten) and self._view.steps < _SETTLING_STEPS
+
+
+def pressure(budget: Budget) -> Fold:
+    why = f"the context reached the trigger of {budget.trigger:,} tokens"
+    return Fold(keep=budget.retain, why=why, reason="pressure")

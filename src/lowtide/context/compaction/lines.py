@@ -1,0 +1,110 @@
+"""Single lines that show the names in use: where each is defined, or failing that, used.
+
+A name alone tells a model nothing. The line that defines it gives its spelling, its file and its
+signature, and often spares a read.
+"""
+
+import heapq
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec import structs
+
+from lowtide.context.compaction.deeds import Deed
+from lowtide.context.compaction.excerpts import file_text
+from lowtide.context.compaction.freshness import Freshness
+from lowtide.context.compaction.names import names_in
+from lowtide.core import calls, tokens
+from lowtide.core.events import Excerpt
+
+_LONGEST = 200  # characters
+_FADE = 0.995  # for each call since: a name's weight halves in 140
+_SEEN, _CARRIED = 0.3, 0.3  # against 1 for a name that the model wrote
+_DEFINING = 2  # how much more a line is worth if it defines something
+_DEFINES = re.compile(
+    r"(?:(?:export|default|public|private|protected|static|abstract|async|pub)\s+)*"
+    r"(?:def|class|func|function|fn|type|interface|struct|enum|trait|const|var|#define)\s"
+    r"|[A-Z][A-Z0-9_]+\s*[:=]"
+)
+_MATCH = re.compile(r"(?:\./)?([^\s:]{1,200}\.\w{1,8})[:-]\d+[:-]")  # as grep prints one
+
+
+def chosen(
+    earlier: Sequence[Excerpt],
+    done: Sequence[Deed],
+    *,
+    in_view: str,
+    budget: int,
+    fresh: Freshness,
+) -> list[Excerpt]:
+    """The lines that show most of what `in_view` lacks, for their length."""
+    carried = [excerpt for excerpt in earlier if excerpt.kind == "line"]
+    weights = _weights(carried, done)
+    shown = set(names_in(in_view))
+    unlike = {line.text: line for line in [*carried, *_sightings(done)]}
+    lines = [(line, names) for line in unlike.values() if (names := names_in(line.text))]
+
+    def worth(index: int) -> float:
+        line, names = lines[index]
+        weight = sum(weights[name] for name in names if name not in shown)
+        if _DEFINES.match(line.text):
+            weight *= _DEFINING
+        return weight / (len(line.text) + 20)
+
+    # Taking a line only lowers the worth of others, so the best need be checked again only lazily.
+    best = [(-worth(index), -index) for index in range(len(lines))]
+    heapq.heapify(best)
+    kept, paths = [], set[str]()
+    while best and best[0][0] and budget > 20:
+        was, index = -best[0][0], -best[0][1]
+        if (now := worth(index)) < was:
+            heapq.heapreplace(best, (-now, -index))
+            continue
+        heapq.heappop(best)
+        line, names = lines[index]
+        if (number := fresh.line_of(line) if line.path else 0) is not None:
+            kept.append(structs.replace(line, line=number))
+            heading = "" if line.path in paths else line.path
+            budget -= tokens.estimate(heading + line.text) + 3
+            paths.add(line.path)
+            shown.update(names)
+    return kept
+
+
+def _weights(carried: Sequence[Excerpt], done: Sequence[Deed]) -> dict[str, float]:
+    """How likely each name is to be needed: writing it counts most, and all of it fades."""
+    weights = defaultdict[str, float](float)
+    for rank, line in enumerate(carried):
+        for name in names_in(line.text):
+            weights[name] += _CARRIED * (1 - rank / len(carried))
+    for age, deed in enumerate(reversed(done)):
+        for name in names_in("\n".join(calls.texts(deed.call))):
+            weights[name] += _FADE**age
+        # One name among hundreds is less telling than one among five.
+        names = names_in(deed.shown)
+        for name in names:
+            weights[name] += _FADE**age * _SEEN / (1 + len(names) / 100) ** 0.5
+    return weights
+
+
+def _sightings(done: Sequence[Deed]) -> Iterator[Excerpt]:
+    """Lines whose file is known, and whole commands that worked. The rest could not be checked."""
+    for deed in done:
+        seq, effect = deed.result.seq, deed.effect
+        if deed.result.error:
+            continue
+        for line in _short_lines(file_text(deed.shown)):
+            if match := _MATCH.match(line):
+                yield Excerpt(seq, match[1], line[match.end() :].strip(), "line")
+            if len(effect.read) == 1:
+                yield Excerpt(seq, effect.read[0], line, "line")
+        if "\n" not in effect.command and 0 < len(effect.command) <= _LONGEST:
+            yield Excerpt(seq, "", effect.command, "line")
+        for change in effect.changes:
+            for line in _short_lines(change.new or ""):
+                yield Excerpt(seq, change.path, line, "line")
+
+
+def _short_lines(text: str) -> Iterator[str]:
+    return (line for raw in text.split("\n") if 0 < len(line := raw.strip()) <= _LONGEST)

@@ -1,0 +1,64 @@
+"""A checkpoint shows no file text that has changed since the model saw it."""
+
+import pytest
+from scripted import Say, call
+from work import work
+
+from lowtide.context.compaction.commit import commit
+from lowtide.context.compaction.plan import prepare
+from lowtide.context.extension import Fold
+
+pytestmark = pytest.mark.anyio
+
+OLD, NEW = "def load_orders(page_size):", "def fetch_orders(page_size):"
+CHANGES = {
+    "sed": call("bash", command="sed -i s/load_orders/fetch_orders/ app.py"),
+    "glob": call("bash", command="sed -i s/load_orders/fetch_orders/ *.py"),
+    "redirect": call("bash", command="echo pass > app.py"),
+    "git": call("bash", command="git init -q && git add other.py && git stash -uq; git clean -fq"),
+    "spelling": call("edit", file_path="./x/../app.py", old_string=OLD, new_string=NEW),
+    "removal": call("bash", command="rm app.py"),
+}
+
+
+async def records(lowtide, server, *calls):
+    """The record of a fold after these calls: with the disk, and as a host without one has it."""
+    (lowtide.workspace / "x").mkdir()
+    written = [
+        call("write", file_path="app.py", content=f"{OLD}\n    return []\n"),
+        call("write", file_path="other.py", content="def untouched_helper(page_size):\n    pass\n"),
+    ]
+    server.script(*(Say(calls=[each]) for each in (*written, *calls)), "Done.")
+    async with lowtide.agent() as agent:
+        await agent.submit("Write it.")
+        await work(agent, lowtide, 12)
+        view, budget = agent.engine.view, agent.engine.budget
+        plan = prepare(view, Fold(keep=500, why=""), budget, cached=True)
+        blind = commit(view, plan.summary("", "ledger", of=plan.span), budget, None)
+        await agent.submit("/compact")
+        return view.checkpoint.record, blind.record
+
+
+@pytest.mark.parametrize("how", CHANGES)
+async def test_changed_text_is_not_shown(lowtide, server, how):
+    for record in await records(lowtide, server, CHANGES[how]):
+        assert OLD not in record
+        assert how in ("git", "glob") or "def untouched_helper(page_size):" in record
+        assert how != "spelling" or NEW in record
+
+
+async def test_definition_that_was_read_is_shown_with_its_place(lowtide, server):
+    (lowtide.workspace / "lib.py").write_text(
+        "import os\n\n\ndef parse_total(raw_text):\n    pass\n"
+    )
+    checked, _ = await records(lowtide, server, call("read", file_path="lib.py"))
+    assert "### lib.py\n4: def parse_total(raw_text):" in checked
+
+
+async def test_last_message_is_shown_only_if_the_folded_part_ends_with_it(lowtide, server):
+    async with lowtide.agent() as agent:
+        server.script("Shall I use Postgres?")
+        await agent.submit("Plan it.")
+        await work(agent, lowtide, 12, prompt="Yes.")
+        await agent.submit("/compact")
+        assert "Postgres" not in agent.engine.view.checkpoint.record
