@@ -206,3 +206,24 @@ def test_each_dialect_retries_fails_and_thinks_after_a_fold(lowtide, server, ser
         assert lowtide.events(Checkpoint)[-1].method != "ledger"
     assert not server.violations
     assert {seen.provider for seen in server.summaries} == set(dialects)
+
+
+def test_host_and_port_are_asked_for_and_a_job_is_stopped(lowtide, server, serve, tab, sandbox):
+    fetch = call("web_fetch", url="http://tides.test/")
+    job = call("bash", command="sleep 60", run_in_background=True, port=18765)
+    waiting = call("bash", command="echo ebbing; sleep 60")
+    server.script(Say(calls=[fetch]), Say(calls=[job]), Say(calls=[waiting]))
+    tab.begin(serve(env={"HTTP_PROXY": server.url, "NO_PROXY": "127.0.0.1"}), "Serve it")
+    for cause, subject in {"host": "tides.test", "port": 18765}.items():
+        expect(tab(".ask h2")).to_have_text(tab.say(f"ask-{cause}", subject=subject))
+        expect(tab(".ask > p")).to_contain_text(tab.either("this project", "本项目"))
+        expect(tab.button("answer-always")).to_be_visible()
+        tab.button("answer-deny").click()
+    expect(tab("#draft .output")).to_have_text("ebbing")
+    tab("#jobs summary").click()
+    tab.button("stop", tab("#jobs")).click()
+    expect(tab("#jobs")).to_have_count(0)
+    tab("#stop").click()
+    expect(tab(".call").last).to_contain_text(tab.say("call-stopped"))
+    tab(".call summary").last.click()
+    expect(tab(".original")).to_contain_text("ebbing")

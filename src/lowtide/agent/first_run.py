@@ -13,7 +13,7 @@ from lowtide.config.errors import Place
 from lowtide.config.model import Model
 from lowtide.config.presets import Api, Preset
 from lowtide.config.settings import Settings, settings_file
-from lowtide.core.errors import StorageError, UsageError
+from lowtide.core.errors import StorageError
 from lowtide.models.lookup import looked_up
 from lowtide.store.files import replacing
 
@@ -111,7 +111,7 @@ def _beside_others(candidate: Candidate, settings: Settings) -> document.ModelEn
 
 def _resolved(candidate: Candidate, settings: Settings) -> Model:
     listed = resolution.resolve(candidate.entry(), Place("the new model"), settings.environment)
-    if listed.problem:
-        raise UsageError(listed.problem)
+    if listed.error:
+        raise listed.error
     source = "your answer" if candidate.key else listed.model.key_source  # as errors name it
     return structs.replace(listed.model, key_source=source)

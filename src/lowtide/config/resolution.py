@@ -11,6 +11,7 @@ from lowtide.config.catalog import HOUR, KNOWN, hour_long, known
 from lowtide.config.errors import Place, SettingsError, convert
 from lowtide.config.model import Model, ModelConfig, Source
 from lowtide.config.presets import APIS, PRESETS, USUAL_HOSTS, Preset, preset_at, presets_for
+from lowtide.core.errors import UsageError
 
 
 class Listed(Struct):
@@ -19,18 +20,23 @@ class Listed(Struct):
     model: Model
     where: Place
     written: dict[str, Any]  # its `config` as the file has it, variables unread
-    problem: str | None = None
+    error: UsageError | None = None
+
+    @property
+    def problem(self) -> str | None:
+        return str(self.error) if self.error else None
 
 
 def resolve(entry: document.ModelEntry, where: Place, environment: Mapping[str, str]) -> Listed:
     written, unset = entry.config or {}, list[str]()
     stated = convert(document.expand(written, environment, unset), ModelConfig, where)
     model = _addressed(entry, stated, environment)
-    preset, problem = preset_at(model.base_url), None
+    preset, error = preset_at(model.base_url), None
     if model.base_url:
         _check_url(model.base_url, where)
     elif model.provider in APIS:
         problem = f"{where}: `{model.name}` is not a known model. Give it a baseURL."
+        error = UsageError(problem, code="no-address", name=model.name)
     key = stated.api_key
     source = next(iter(document.variables_in(written.get("apiKey"))), f"apiKey in {where}")
     # A host's own key goes to that host alone, never to a gateway that lists none.
@@ -38,13 +44,15 @@ def resolve(entry: document.ModelEntry, where: Place, environment: Mapping[str, 
         key, source = environment.get(preset.key_variable), preset.key_variable
         if not (key or stated.headers):
             problem = f"No key for {entry.id}. Set {source}, or give the model an apiKey."
+            error = UsageError(problem, code="no-key", model=entry.id, variable=source)
     if unset:
         problem = f"{where}: the variable {unset[0]} is not set. Export it, or write the value."
+        error = UsageError(problem, code="unset-variable", variable=unset[0])
     config = structs.replace(stated, api_key=key and key.strip())
     model = structs.replace(model, config=config, key_source=source)
     if preset is None or not preset.local:
         model = _with_what_we_know(model)
-    return Listed(model, where, written, problem)
+    return Listed(model, where, written, error)
 
 
 def filled(model: Model, facts: ModelConfig, source: Source) -> Model:
@@ -81,11 +89,12 @@ def by_key(environment: Mapping[str, str], settings_file: str) -> Listed:
     """The default for a user who lists no model: that of the first host whose key is set."""
     name = next(iter(keyed(environment)), "deepseek-flash")
     listed = resolve(document.ModelEntry(name), Place("", model=name), environment)
-    if listed.problem:
-        listed.problem = (
+    if listed.error:
+        listed.error = UsageError(
             "No API key. Run `lowtide setup`, set a key such as DEEPSEEK_API_KEY, "
             f"ANTHROPIC_API_KEY or OPENAI_API_KEY, or list a model in {settings_file}. "
-            "`lowtide demo` needs none."
+            "`lowtide demo` needs none.",
+            code="no-model-yet",
         )
     return listed
 

@@ -127,9 +127,9 @@ class Settings:
     def model(self, model_id: str | None = None) -> Model:
         """A model that is to be called."""
         listed = self.find(model_id)
-        if listed.problem:
+        if listed.error:
             self.budget(listed.model)  # a wrong file is named before a missing key
-            raise UsageError(listed.problem)
+            raise listed.error
         return listed.model
 
     def usable(self) -> list[str]:

@@ -62,7 +62,7 @@ class Notice(Signal, tag="notice"):
     text: str
     warning: bool = False
     code: str = ""
-    values: dict[str, str | float] = {}
+    values: dict[str, str] = {}
 
 
 class Switched(Signal, tag="switched"):

@@ -137,6 +137,7 @@ class Host(Hooks):
         # Sections of the system prompt. A resumed session keeps the prompt that it began with.
         self.instructions: list[str] = []
         self.badges: dict[str, str] = {}  # a word or two from each plugin, for a status line
+        self.jobs: dict[int, str] = {}  # the command of each background job that is running
         self.cost_limit: float | None = None  # the value of `spent` at which this turn stops
 
     def add_tool(self, tool: Tool) -> None:
@@ -147,12 +148,16 @@ class Host(Hooks):
     def add_command(self, command: Command) -> None:
         self.commands[command.name] = command
 
-    def tell(self, text: str, *, warning: bool = False) -> None:
-        """Tell the user something. The model does not see it."""
-        self.session.emit(Notice(self.session.spills.redactor.text(text), warning=warning))
+    def tell(
+        self, text: str, /, code: str = "", *, warning: bool = False, **values: object
+    ) -> None:
+        """Tell the user something. The model does not see it. `code` is as an error's."""
+        masked = self.session.spills.redactor.text
+        particulars = {name: masked(str(value)) for name, value in values.items()}
+        self.session.emit(Notice(masked(text), warning=warning, code=code, values=particulars))
 
-    def warn(self, text: str) -> None:
-        self.tell(text, warning=True)
+    def warn(self, text: str, /, code: str = "", **values: object) -> None:
+        self.tell(text, code, warning=True, **values)
 
     async def ask(self, question: Question) -> str | None:
         """The user's answer, or None if they back out or nobody can be asked."""

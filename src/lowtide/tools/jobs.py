@@ -101,6 +101,8 @@ class Jobs:
         # Taken from the log's count, so that a resumed session never uses an id twice.
         number = max([self._host.session.view.seq, *self._jobs]) + 1
         job = self._jobs[number] = Job(self._host, command, run)
+        self._host.jobs[number] = job.command
+        job.task.add_done_callback(lambda _: self._host.jobs.pop(number))
         if at_end:
             job.task.add_done_callback(lambda _: at_end())
         self._list()

@@ -24,6 +24,7 @@ class LiveParts:
         self._dock = macros_of(request, "dock.html")
         self._composer = macros_of(request, "composer.html")
         self._seq, self._logged = -1, dict[str, str]()
+        self._standing = ""
         self._asked: tuple[list[str], str] | None = None
 
     def render(self) -> dict[str, str]:
@@ -31,21 +32,22 @@ class LiveParts:
         elsewhere = runner is None and watched.is_held
         if self._seq != watched.view.seq:
             self._seq = watched.view.seq
+            self._standing = self._in_force()
             self._logged = {
                 "title": self._session.title(watched),
                 "gauge": self._session.tide(watched.view),
                 "queue": self._dock.queue(watched),
-                "standing": self._standing(),
             }
         return self._logged | {
             "draft": self._work.draft(runner, watched.view, elsewhere),
             "status": self._work.status(runner, watched, elsewhere),
+            "standing": self._standing + self._dock.jobs(runner.agent.host.jobs if runner else {}),
             "asks": self._asks(runner),
             "obstacle": self._dock.obstacle(watched, runner, elsewhere, self._hub.workspace),
             "menus": self._menus(runner),
         }
 
-    def _standing(self) -> str:
+    def _in_force(self) -> str:
         view = self._watched.view
         standing: str = self._dock.standing(
             pins=view.pins,

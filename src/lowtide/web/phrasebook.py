@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from lowtide.agent import narration
-from lowtide.core.errors import LowtideError
+from lowtide.config.errors import SettingsError
+from lowtide.core.errors import LowtideError, ModelError
 from lowtide.core.events import Checkpoint, Result, Rewrite, TurnEnd, User
 from lowtide.core.live import Live, Notice, Retrying
 from lowtide.insight.phrases import LANGUAGES, Phrasebook
 from lowtide.plugins.permissions import Approval
 
 _HERE = Path(__file__).parent
+_BOUNDS = ("above", "at_least", "below", "at_most")
 
 
 class PagePhrasebook(Phrasebook):
@@ -38,11 +40,35 @@ class PagePhrasebook(Phrasebook):
         """In Chinese it is worded from its code, or else its kind introduces the English."""
         if self.language == "en":
             return str(error)
-        table, values = chinese("errors"), {"english": str(error)}
-        if isinstance(error, LowtideError) and error.code in table:
-            return self.vformat(table[error.code], (), values | error.values)
-        kind = next(kind.__name__ for kind in type(error).__mro__ if kind.__name__ in table)
-        return self.vformat(table[kind], (), values)
+        if isinstance(error, SettingsError):
+            return f"{error.place}：{self.problem(error)}"
+        if isinstance(error, ModelError):  # the provider's own words are in it
+            return f"{self._coded(error, str(error))}。\n{error}"
+        return self._coded(error, str(error))
+
+    def problem(self, error: SettingsError) -> str:
+        """What is wrong with a setting, to stand at its field."""
+        if self.language == "en":
+            return error.problem[:1].upper() + error.problem[1:]
+        table, values = chinese("errors"), error.values
+        if error.code == "expected":
+            bounds = [
+                table[f"bound-{name}"].format(values[name]) for name in _BOUNDS if name in values
+            ]
+            limits = f"（{'，'.join(bounds)}）" if bounds else ""
+            return self.vformat(
+                table[f"expected-{values['kind']}"], (), values | {"limits": limits}
+            )
+        if error.code == "unknown-name" and values["nearest"]:
+            return self.vformat(table["misspelt-name"], (), values)
+        return self._coded(error, error.problem)
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec == "list":
+            return "、".join(value)
+        return (
+            format(value, "g") if format_spec == "g" else super().format_field(value, format_spec)
+        )
 
     def narrate(self, event: Live) -> str:
         """The line that every interface gives to this event."""
@@ -79,10 +105,23 @@ class PagePhrasebook(Phrasebook):
         if self.language == "zh" and f"reason-{approval.cause}" in chinese("narration"):
             values = {"subject": approval.subject, "tool": approval.tool}
             reason = self._chinese(f"reason-{approval.cause}", **values)
-            key = "scope-tool" if approval.subject == approval.tool else f"scope-{approval.cause}"
+            key = (
+                "scope-tool"
+                if approval.cause == "read-only" and approval.subject
+                else f"scope-{approval.cause}"
+            )
             scope = self._chinese(key, **values)
+            if always and f"always-{approval.cause}" in chinese("narration"):
+                always = self._chinese(f"always-{approval.cause}", **values)
         said = self("ask-why", reason=reason, scope=scope)
         return said + self("ask-always", scope=always) if always else said
+
+    def _coded(self, error: Exception, english: str) -> str:
+        table, values = chinese("errors"), {"english": english}
+        if isinstance(error, LowtideError) and error.code in table:
+            return self.vformat(table[error.code], (), values | error.values)
+        kind = next(kind.__name__ for kind in type(error).__mro__ if kind.__name__ in table)
+        return self.vformat(table[kind], (), values)
 
     def _chinese(self, key: str, /, **values: object) -> str:
         return self.vformat(chinese("narration")[key], (), values)

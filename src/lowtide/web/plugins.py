@@ -4,13 +4,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from lowtide.agent.checking import check_settings
 from lowtide.config import edit
 from lowtide.config.builtin import BUILTINS
+from lowtide.config.settings import Settings
 from lowtide.core.errors import UsageError
-from lowtide.store.files import replacing
-from lowtide.web import forms
-from lowtide.web.render import body, fragment, hub_of, macros_of, page
+from lowtide.web import forms, saving
+from lowtide.web.render import body, fragment, hub_of, macros_of, page, phrasebook_of
 
 
 async def show(request: Request) -> Response:
@@ -22,7 +21,7 @@ async def show(request: Request) -> Response:
         try:
             form = forms.form(hub.settings, row_id)
         except UsageError as error:
-            warnings.append(str(error))
+            warnings.append(phrasebook_of(request).error(error))
             continue
         group = "tools" if form.row.type.setup else "engine"
         groups[group if row_id in BUILTINS else "added"].append(form)
@@ -35,18 +34,16 @@ async def save(request: Request) -> Response:
     hub, submitted = hub_of(request), await body(request, forms.Submitted)
     hub.reload()
     changes, path = forms.changes(hub.settings, submitted), forms.target(hub.settings)
-    if changes:
-        data, text = edit.with_rows(path, changes)
-        trial = hub.settings.with_unsaved(path, data)
-        await check_settings(trial, hub.workspace, hub.options.model)
+
+    def overridden(trial: Settings) -> tuple[str, object] | None:
         for row_id, change in changes.items():
-            if not change.holds_in(trial.rows[row_id]):
-                winner = trial.rows[row_id].source or "a patch"
-                raise UsageError(f"{row_id} is set by {winner}, which wins. Change it there.")
-        with replacing(path.resolve(), durable=True) as file:  # a symbolic link stays one
-            file.write(text.encode())
-        hub.reload()
-    return fragment(macros_of(request, "fields.html").saved(path.name if changes else None))
+            if (row := trial.rows.get(row_id)) and not change.holds_in(row):
+                return row_id, row.source or "a patch"
+        return None
+
+    warnings = await saving.save(hub, edit.with_rows(path, changes), overridden) if changes else []
+    saved = macros_of(request, "fields.html").saved
+    return fragment(saved(path.name if changes else None, warnings))
 
 
 ROUTES = [Route("/plugins", show), Route("/plugins/save", save, methods=["POST"])]

@@ -5,6 +5,7 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import msgspec
 from jinja2 import Environment
@@ -13,6 +14,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from lowtide.agent import plan_mode
+from lowtide.config.presets import APIS
 from lowtide.config.sections import StatsView
 from lowtide.context import recall
 from lowtide.core import calls, hunks
@@ -120,6 +122,7 @@ def _environment(language: str) -> Environment:
         "line": one_line,
         "json": lambda value: msgspec.json.encode(value).decode(),
         "when": _when,
+        "host": lambda url: urlsplit(url).netloc.rpartition("@")[2],
         "kind": lambda event: type(event).__name__,
         "subject": calls.subject,
         "arguments": calls.arguments,
@@ -130,5 +133,5 @@ def _environment(language: str) -> Environment:
     }
     say = PagePhrasebook(language)
     environment.globals |= {"say": say, "insight": macros(say), "wording": wording}
-    environment.globals |= {"gauge": gauge, "MODES": MODES}
+    environment.globals |= {"gauge": gauge, "MODES": MODES, "APIS": APIS}
     return environment

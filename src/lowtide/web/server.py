@@ -18,15 +18,16 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from lowtide.agent.options import Options
+from lowtide.config.errors import SettingsError
 from lowtide.core.errors import Busy, LowtideError, UsageError
 from lowtide.core.text import clean
 from lowtide.insight.page import STYLESHEET
-from lowtide.web import chat, composer, plugins, pulse, sessions, stats
+from lowtide.web import chat, composer, models, plugins, pulse, sessions, setup, stats
 from lowtide.web.guard import Guard
 from lowtide.web.hub import Hub
-from lowtide.web.render import page, phrasebook_of
+from lowtide.web.render import hub_of, page, phrasebook_of
 
-_PARTS = (sessions, composer, chat, pulse, stats, plugins)
+_PARTS = (sessions, composer, chat, pulse, stats, models, setup, plugins)
 
 
 def run(options: Options, port: int, open_browser: bool) -> None:
@@ -78,7 +79,7 @@ def _application(hub: Hub) -> Starlette:
         Route("/static/stats.css", _stats_style),
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
     ]
-    handlers = dict.fromkeys((LowtideError, OSError, HTTPException), _refusal)
+    handlers = dict.fromkeys((LowtideError, OSError, HTTPException, Exception), _refusal)
     application = Starlette(routes=routes, exception_handlers=handlers)
     application.state.hub = hub
     return application
@@ -89,13 +90,19 @@ def _stats_style(_: Request) -> Response:
 
 
 def _refusal(request: Request, error: Exception) -> Response:
-    status, field = 409 if isinstance(error, Busy) else 400, None
+    status = 409 if isinstance(error, Busy) else 400
+    if not isinstance(error, LowtideError | OSError | HTTPException):
+        status, error = 500, LowtideError(repr(error))
     if isinstance(error, HTTPException):
         status = error.status_code
         error = UsageError(error.detail, code=f"http-{status}")
-    if isinstance(error, LowtideError):
-        field = error.values.get("form_field")
-    message = request.app.state.hub.redactor.text(clean(phrasebook_of(request).error(error)))
+    say, redactor = phrasebook_of(request), hub_of(request).redactor
+    answer = {"error": redactor.text(clean(say.error(error)))}
     if "text/html" in request.headers.get("accept", ""):
-        return page(request, "refusal.html", status, message=message)
-    return JSONResponse({"error": message, "field": field}, status)
+        return page(request, "refusal.html", status, message=answer["error"])
+    if isinstance(error, LowtideError):
+        answer["code"] = error.code
+    if isinstance(error, SettingsError) and error.place.key:
+        answer["field"] = f"{error.place.row or error.place.model}/{error.place.key}"
+        answer["problem"] = redactor.text(clean(say.problem(error)))
+    return JSONResponse(answer, status)

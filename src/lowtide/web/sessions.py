@@ -2,6 +2,7 @@
 
 import asyncio
 import shlex
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -12,10 +13,11 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from lowtide.agent.options import Options
+from lowtide.core.errors import UsageError
 from lowtide.core.events import User
 from lowtide.insight import sources
 from lowtide.plugins.permissions import DEFAULT_MODE
-from lowtide.web import drafts, search
+from lowtide.web import drafts, search, setup
 from lowtide.web.asides import Released
 from lowtide.web.hub import folder_named
 from lowtide.web.render import body, fragment, go, hub_of, macros_of, page, query, side_bar
@@ -30,7 +32,13 @@ class _Fork(Struct):
     before: Annotated[int, Meta(gt=0, lt=1 << 60)] | None = None
 
 
-def show(request: Request) -> Response:
+async def show(request: Request) -> Response:
+    with suppress(UsageError):  # a broken file leaves the sessions readable; Start will name it
+        hub_of(request).reload()
+    return await asyncio.to_thread(_first_page, request)
+
+
+def _first_page(request: Request) -> Response:
     hub, asked = hub_of(request), query(request, search.Search)
     worked_in = (listing.cwd for listing in islice(hub.sessions.listings(), 100))
     folders = dict.fromkeys([str(hub.workspace), *worked_in])
@@ -45,7 +53,8 @@ def show(request: Request) -> Response:
         mode=hub.options.permission_mode or DEFAULT_MODE,
         model=default.model.id,
         models=hub.settings.usable(),
-        problem=default.problem,
+        problem=default.error,
+        offers=[] if hub.options.model or hub.settings.usable() else setup.offers(hub.settings),
         draft=drafts.read(drafts.file_of(hub.settings.home, None)),
     )
 

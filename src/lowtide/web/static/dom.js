@@ -19,8 +19,8 @@ export async function call(url, data, { keepalive = false } = {}) {
   const response = await fetch(url, options).catch(() => null);
   const json = response?.headers.get("content-type")?.includes("json");
   if (!response?.ok) {
-    const { error = document.body.dataset.offline, field } = json ? await response.json() : {};
-    throw Object.assign(new Refusal(error), { field });
+    const { error = document.body.dataset.offline, ...particulars } = json ? await response.json() : {};
+    throw Object.assign(new Refusal(error), particulars);
   }
   return json ? response.json() : response.text();
 }

@@ -18,30 +18,30 @@ function forgetProblems(form) {
   for (const control of controlsIn(form)) control.ariaInvalid = null;
 }
 
-/** At the field that the server names, or else under the form. */
-function showProblem(form, { message, field }) {
-  const problem = Object.assign(document.createElement("p"), { className: "notice problem", role: "alert", textContent: message });
-  const control = form.elements[field];
+/** At the field that the server names, or at the one that holds it, or else under the form. */
+function showProblem(form, { message, field = "", problem }) {
+  const holds = ({ name }) => field === name || [".", "["].some((step) => field.startsWith(name + step));
+  const controls = controlsIn(form).filter((each) => each.closest(".field"));
+  const control = controls.find(holds) ?? changedIn(form).find(({ name }) => field && name.startsWith(`${field}.`));
+  const textContent = control?.name === field ? problem : message;
+  const notice = Object.assign(document.createElement("p"), { className: "notice problem", role: "alert", textContent });
   $("output", form).replaceChildren();
-  if (!control?.closest(".field")) return $("output", form).append(problem);
+  if (!control) return $("output", form).append(notice);
   control.ariaInvalid = "true";
-  control.after(problem);
+  control.after(notice);
   control.closest("details")?.setAttribute("open", "");
   control.focus();
 }
 
-/** The server's own rendering of what was saved, in which a new key is hidden. */
+/** The server's own rendering of what was saved: a new key is hidden, and fields may come or go. */
 async function showSaved(form) {
-  const page = new DOMParser().parseFromString(await call(location.href), "text/html");
-  const saved = page.getElementById(form.id);
-  if (!saved) return form.remove();
-  for (const control of controlsIn(form)) {
-    const focused = control === document.activeElement, fresh = saved.elements[control.name];
-    if (fresh) control.replaceWith(fresh);
-    if (focused) fresh?.focus();
-  }
-  const summary = $("summary", saved);
-  if (summary) $("summary", form)?.replaceWith(summary);
+  const saved = new DOMParser().parseFromString(await call(location.href), "text/html").getElementById(form.id);
+  if (!saved) return location.reload();
+  const focused = form.contains(document.activeElement) && document.activeElement.name;
+  $("details", saved)?.toggleAttribute("open", Boolean($("details", form)?.open));
+  $("output", saved).replaceWith($("output", form));
+  form.replaceChildren(...saved.childNodes);
+  form.elements[focused]?.focus();
   form.classList.remove("changed");
 }
 
