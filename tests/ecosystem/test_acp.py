@@ -194,6 +194,28 @@ async def test_steering_queueing_images_todos_and_a_subagents_calls(lowtide, ser
     assert said == [("Copy this.\n[image 1]", False, 1), ("Now.", True, 0), ("Later.", False, 0)]
 
 
+async def test_output_comes_live_and_a_first_run_is_offered(lowtide, server):
+    server.script(Say(calls=[call("bash", command="echo begun; sleep 60")]))
+    async with editing(lowtide, auth={"terminal": True}) as editor:
+        await editor.agent.set_session_mode(editor.session, "full-access")
+        turn = asyncio.create_task(editor.say("Go."))
+        async with asyncio.timeout(20):
+            while not editor.of("tool_call_update"):
+                await asyncio.sleep(0.01)
+        await editor.agent.cancel(editor.session)
+        assert await turn == "cancelled"
+        live, ended = editor.of("tool_call_update")
+        assert live.status is None and "begun" in live.content[0].content.text
+        assert "begun" in ended.content[0].content.text
+
+        (lowtide.home / "config.yml").unlink()
+        with pytest.raises(acp.RequestError, match="lowtide setup") as refusal:
+            await editor.agent.new_session(str(lowtide.workspace), mcp_servers=[])
+        assert refusal.value.code == acp.RequestError.auth_required().code
+    (method,) = editor.greeting.auth_methods
+    assert "`lowtide setup` asks" in lowtide("acp", *method.args, status=2).stderr
+
+
 def test_input_that_is_no_pipe_is_refused(lowtide):
     process = lowtide.start("acp", stdin=subprocess.DEVNULL)
     assert "pipes" in process.communicate(timeout=60)[1] and process.returncode == 2

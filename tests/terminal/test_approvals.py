@@ -1,5 +1,7 @@
 """Approvals in the terminal: what is shown, and what does and does not answer."""
 
+import socket
+
 import pytest
 from scripted import Hold, Say, call
 
@@ -74,3 +76,19 @@ def test_an_edit_shows_its_diff_and_can_be_refused_with_a_reason(lowtide, server
     screen.send("1")
     screen.expect("Done.")
     assert "12.42" in path.read_text() and screen.text.count("1 - period") == 2
+
+
+def test_a_port_is_allowed_for_good_and_a_host_refused(lowtide, server, terminal, sandbox):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    serve = call("bash", command="sleep 60", run_in_background=True, port=port)
+    server.script(Say(calls=[serve, call("bash", command="curl -sS http://refused.test")]))
+    screen = terminal("go")
+    for question, answer in ((f"5  Yes, always: opening port {port}", "5"), ("refused.test", "n")):
+        screen.until(lambda: question in screen.visible.partition("Allow it?")[2])  # noqa: B023
+        screen.wait(QUIET)
+        screen.send(answer)
+    screen.expect("Done.")
+    assert "declined" in lowtide.events(Result)[-1].text
+    screen.send("/permissions")
+    screen.until(lambda: str(port) in screen.text.partition("› /permissions")[2])

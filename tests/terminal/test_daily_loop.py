@@ -2,13 +2,14 @@
 
 import asyncio
 import io
+import re
 import shlex
 
 import PIL.Image
 import pytest
-from scripted import Fail, Hold, Say, call
+from scripted import SUMMARY, Fail, Hold, Say, call
 
-from lowtide.core.events import State, User
+from lowtide.core.events import Checkpoint, Result, State, User
 from lowtide.terminal import pictures
 from lowtide.terminal.menu import QUIET
 
@@ -84,6 +85,55 @@ def test_a_resume_shows_the_prompts_that_were_folded(lowtide, server, terminal):
 
     asyncio.run(work())
     terminal("--continue").expect("› mend the period\n\n› now the tests\n\n⋮ Earlier steps")
+
+
+def test_output_shows_live_and_is_kept_when_stopped_and_jobs_end(lowtide, server, terminal):
+    job = call("bash", command="sleep 60", run_in_background=True)
+    server.script(Say(calls=[job, call("bash", command="seq 100 109; sleep 60")]))
+    screen = terminal("go", *FULL)
+    screen.expect("○ bash seq 100 109; sleep 60\n  106\n  107\n  108\n  109\n")
+    screen.type(ESC)
+    screen.expect("■ Interrupted.")
+    assert "sleep 60  stopped" in screen.text and "100\n101" in lowtide.events(Result)[-1].text
+    screen.idle()
+    screen.send("/jobs")
+    screen.expect("[running")
+    screen.send("/jobs stop all")
+    screen.until(lambda: "stopped" in screen.text.partition("stop all")[2].lower())
+
+
+def test_own_commands_and_skills_complete_and_a_refused_one_is_kept(lowtide, server, terminal):
+    files = {"commands/explain.md": "Explain $ARGUMENTS.", "skills/export-tides/SKILL.md": "Go."}
+    for name, body in files.items():
+        (path := lowtide.user_home / ".claude" / name).parent.mkdir(parents=True)
+        path.write_text(f"---\ndescription: Mine\n---\n{body}\n")
+    screen = terminal()
+    screen.send("/exp")
+    screen.until(lambda: re.search(r"/export-tides.* skill: Mine", screen.visible))
+    screen.type("l\tthe moon\r")
+    screen.expect("› /explain the moon\n  Explain the moon.\n\nDone.")
+    screen.send("/explian the sun")
+    screen.expect("Did you mean `explain`?\n\n› /explian the sun")
+    assert len(server.steps) == 1
+
+
+def test_the_status_line_tells_of_renewals_and_of_a_summary(lowtide, server, terminal):
+    prices = {"input": 3, "cacheRead": 0.3, "cacheWrite": 3.75, "output": 15}
+    lowtide.configure(cacheTtlSeconds=1, prices=prices)
+    (lowtide.workspace / "log").write_text("The tide came in, and the tide went out again.\n" * 400)
+    read = [Say(calls=[call("read", file_path="log", offset=n, limit=150)]) for n in range(1, 20)]
+    server.summary = summary = Hold(SUMMARY)
+    server.script(read[0], "Read once.")
+    screen = terminal("go")
+    screen.expect("● read log  150 lines")
+    screen.until(lambda: "cache renewed" in screen.visible)
+    server.script(*read[1:], "Read again.")
+    screen.send("again")
+    screen.until(lambda: "writing a summary" in screen.visible)
+    summary.release()
+    screen.expect("Read again.")
+    screen.until(lambda: "writing a summary" not in screen.visible)
+    assert lowtide.events(Checkpoint)
 
 
 def test_a_subagents_steps_and_changes_show_as_it_goes(lowtide, server, terminal):

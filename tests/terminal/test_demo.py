@@ -23,12 +23,13 @@ def test_the_log_shows_that_each_mechanism_fired(tmp_path):
     assert results[0].spill and BURIED not in results[0].text
     assert [rewrite.stage for rewrite in rewrites][:2] == ["micro", "prune"]
     assert [fold.reason for fold in folds] == ["pressure", "planned"]
+    assert folds[1].waited is None  # it says that the work goes on meanwhile
     for fold in folds:
         assert "scripted model" in fold.summary and RULE not in fold.summary
         assert RULE in "".join(fold.parts)
     assert any(RULE in reply.text and reply.seq > folds[0].seq for reply in replies)
     assert results[-1].tool == "recall" and BURIED in results[-1].text
-    assert options.permission_mode is None
+    assert options.permission_mode == "workspace-write"
 
 
 def test_the_demo_leaves_the_users_home_alone(lowtide):

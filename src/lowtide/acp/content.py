@@ -38,10 +38,10 @@ def thought(text: str) -> schema.AgentThoughtChunk:
     return schema.AgentThoughtChunk(content=text_block(text))
 
 
-def fenced(text: str) -> str:
+def fenced(text: str, language: str = "") -> str:
     """Editors render Markdown. In a fence that it cannot close, text stays text."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{without_escapes(text)}\n{fence}\n"
+    return f"{fence}{language}\n{without_escapes(text)}\n{fence}\n"
 
 
 def verbatim(text: str) -> schema.ContentToolCallContent:

@@ -123,7 +123,7 @@ class Thread:
 
     def _show(self, outcome: Outcome) -> None:
         if outcome.command and outcome.status == "done" and outcome.text:
-            self._post(said(fenced(outcome.text)))
+            self._post(said(fenced(outcome.text, "diff" if outcome.hunks else "")))
         if outcome.prefill:  # the protocol has no way into the editor's box
             self._post(said(f"To change and send:\n{fenced(outcome.prefill)}"))
 

@@ -36,12 +36,18 @@ class ScriptedModel:
     def __init__(self, pace: float = 0.0) -> None:
         self.script: Iterator[Step] = iter(())
         self._pace = pace
+        # Else its steps, which take no time, would use up the script before a summary is done.
+        self._one_at_a_time = asyncio.Lock()
         self._cached: Sequence[Item] | None = None
 
     def drop_cache(self) -> None:
         self._cached = None
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
+        async with self._one_at_a_time:
+            return await self._answer(request, emit)
+
+    async def _answer(self, request: Request, emit: Emit) -> Reply:
         step = _SUMMARY if request.purpose == "compaction" else next(self.script, _OFF_SCRIPT)
         if isinstance(step, Call):
             reply, written = Reply(calls=[copy(step)]), step.name + step.arguments

@@ -85,9 +85,10 @@ CHAPTERS = (
     Chapter(
         "Planned fold",
         "On a million-token window nothing forces a fold, but every step pays to carry old "
-        "history. The planner folds once that has cost as much as folding does.",
-        "Now read the archive in full.",
-        [call("read", file_path=f"archive/{year}.txt") for year in YEARS],
+        "history. The planner folds once that has cost as much as folding does. The "
+        "summary is written in the background, while the steps go on.",
+        "Now read the archive in full, newest first.",
+        [call("read", file_path=f"archive/{year}.txt") for year in reversed(YEARS)],
         "Every year that I read shows the same delay.",
         _folded("planned"),
         LARGE,

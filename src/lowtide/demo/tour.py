@@ -88,7 +88,7 @@ async def tour(folder: Path) -> Options:
         transcript.prompt("/stats")
         transcript.say(stats_text(agent.session.events(), width()))
         transcript.add("closing", block(_CLOSING, ACCENT, width()))
-        return structs.replace(options, session=agent.session.id)
+        return structs.replace(options, session=agent.session.id, permission_mode="workspace-write")
 
 
 def _options(folder: Path, model: ScriptedModel) -> Options:

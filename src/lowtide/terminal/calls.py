@@ -57,14 +57,14 @@ def output_rows(output: str, width: int) -> list[ScreenRow]:
 
 
 def diff_rows(
-    changes: Sequence[Hunk], width: int, most: int | None = _DIFF_LINES
+    changes: Sequence[Hunk], width: int, *, most: int | None = _DIFF_LINES, named: bool = False
 ) -> list[ScreenRow]:
-    """Up to `most` lines. Files are named if there are several."""
-    rows, shown = list[ScreenRow](), 0
-    named = None if len({hunk.path for hunk in changes}) > 1 or not changes else changes[0].path
+    """Up to `most` lines. Files are `named` in any case if there are several."""
+    rows, shown, paths = list[ScreenRow](), 0, {hunk.path for hunk in changes}
+    heading = paths.pop() if len(paths) == 1 and not named else None
     for hunk in changes:
-        if hunk.path != named:
-            named = hunk.path
+        if hunk.path != heading:
+            heading = hunk.path
             rows += wrapped([(BOLD, spelled_out(hunk.path))], width, [("", "  ")])
         elif rows:
             rows.append([(DIM, "     ⋮")])
@@ -87,8 +87,8 @@ def _size(result: Result) -> str:
         return "" if result.hunks[-1].cut else f"+{added} −{removed}"
     if result.spill:
         return f"{result.spill.size:,} bytes"
-    if (lines := result.text.rstrip().count("\n") + 1) > 1:
-        return f"{lines:,} lines"
+    if result.lines > 1:
+        return f"{result.lines:,} lines"
     return clip(result.text[:200].strip().partition("\n")[0], 32)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from lowtide.agent.agent import Agent
 from lowtide.core.errors import LowtideError, UsageError
-from lowtide.core.events import Reply, TurnEnd
+from lowtide.core.events import Continued, TurnEnd, User
+from lowtide.core.hunks import unified
 from lowtide.core.live import Live
 from lowtide.core.outcome import Outcome
 from lowtide.terminal import pictures
@@ -128,7 +129,7 @@ class Chat:
         return bool(self.agent.host.model.config.images)
 
     def _hear(self, event: Live) -> None:
-        if isinstance(event, Reply):
+        if isinstance(event, User | Continued):
             self.dialogs.expected = False
         elif isinstance(event, TurnEnd) and not self.agent.session.view.queue:
             ending = "has failed" if event.outcome == "failed" else "is over"
@@ -148,7 +149,7 @@ class Chat:
             self.editor.put_back(text)  # nothing was done with it
             raise
         if command:
-            self.transcript.prompt(text)
+            self.transcript.command(text)
             self.dialogs.expected = not agent.session.view.in_turn
         outcome = await agent.submit(text, images=attached, queue=queue)
         if outcome.command == "resume" and agent.session.id != left:
@@ -157,7 +158,8 @@ class Chat:
             self._show(outcome)
 
     def _show(self, outcome: Outcome) -> None:
-        self.transcript.say(outcome.text)
+        self.transcript.say(outcome.text.removesuffix(unified(outcome.hunks).rstrip()))
+        self.transcript.diff(outcome.hunks)
         if outcome.prefill:
             self.editor.put_back(outcome.prefill)
 

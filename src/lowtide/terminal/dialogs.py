@@ -3,9 +3,11 @@
 import asyncio
 from typing import Any, TypeVar
 
+from msgspec import structs
 from prompt_toolkit.document import Document
 from prompt_toolkit.key_binding import KeyBindings, merge_key_bindings
 
+from lowtide.core.text import spelled_out
 from lowtide.plugins import Question
 from lowtide.plugins.permissions import Answer, Approval, Denial
 from lowtide.terminal import approvals
@@ -24,7 +26,7 @@ class Dialogs:
     def __init__(self, screen: Screen, editor: Editor, transcript: Transcript) -> None:
         self._screen, self._editor, self._transcript = screen, editor, transcript
         self.menu: Menu[Any] | None = None
-        self.expected = True  # a question would follow on what the user has just done
+        self.expected = False  # a question would follow on what the user has just done
         self._asking = asyncio.Lock()
         editor.buffer.on_text_changed += lambda buffer: self._typed(buffer.text)
 
@@ -40,8 +42,12 @@ class Dialogs:
 
     async def question(self, question: Question) -> str | None:
         async with self._asking:
+            # A menu has room for a line, and the scrollback for all that leads up to it.
+            preamble, _, title = spelled_out(question.title).rpartition("\n")
+            self._transcript.say(preamble)
+            question = structs.replace(question, title=title)
             if not self.expected:
-                self._screen.notify(question.title)
+                self._screen.notify(title)
             if question.choices:
                 return await self._choice(question)
             if question.text:
@@ -91,10 +97,14 @@ class Dialogs:
     async def _numbered(self, menu: Numbered) -> int | None:
         async with self._editor.away:  # behind another program, it would not be seen
             menu.typed(self._editor.buffer.text)
-        chosen = await self._show(menu)
-        if menu.is_shortcut(self._editor.buffer.text):
-            self._editor.buffer.reset()
-        return chosen
+        try:
+            return await self._show(menu)
+        except asyncio.CancelledError:
+            self._echo("Not answered")
+            raise
+        finally:
+            if menu.is_shortcut(self._editor.buffer.text):  # it must not answer the next question
+                self._editor.buffer.reset()
 
     async def _aside(self, menu: Menu[T], *, secret: bool = False) -> T | None:
         """Show a menu that needs the editor for itself."""

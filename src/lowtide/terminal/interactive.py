@@ -42,6 +42,7 @@ class Interactive:
             self.transcript.say(text)
             self.screen.flush()
 
+        self.dialogs.expected = True
         with self._printing():
             return await Setup(options, self.dialogs.question, tell).lead()
 

@@ -9,6 +9,7 @@ from lowtide.core.events import Attempt, Checkpoint, Reply, Result, TurnEnd, Use
 from lowtide.core.figures import seconds
 from lowtide.core.hunks import Hunk
 from lowtide.core.live import Delta, Live, Notice, Retrying, SubagentEvent
+from lowtide.core.text import one_line
 from lowtide.terminal.calls import call_row, diff_rows, output_rows, result_rows
 from lowtide.terminal.markdown import Markdown
 from lowtide.terminal.rows import ACCENT, BAD, BOLD, DIM, WARN, ScreenRow, block, clipped
@@ -31,6 +32,7 @@ class Transcript:
         self._last_result: Result | None = None
         self._last_thought: list[str] = []
         self._kind = ""  # of the rows last written; a blank row parts one kind from the next
+        self._command = ""  # those rows, if they are a command that has yet to answer
         self._stream: Markdown | None = None
         self._stream_kind = ""
         self._subagents: dict[int, int] = {}  # a call's number -> its place among this turn's
@@ -51,6 +53,8 @@ class Transcript:
                 self._last_thought = [event.reasoning] if event.reasoning else self._last_thought
                 self._feed("reply", "" if streamed else event.text)
                 self._end_stream()
+            case User() if self._command:
+                self._expansion(event.text)
             case User():
                 self.prompt(event.text, images=len(event.images))
             case Result():
@@ -72,7 +76,7 @@ class Transcript:
     def add(self, kind: str, rows: list[ScreenRow]) -> None:
         if rows:
             self._write([[], *rows] if self._parts(kind) else rows)
-            self._kind = kind
+            self._kind, self._command = kind, ""
 
     def prompt(self, text: str, images: int = 0) -> None:
         shown = "\n".join(text[:_PROMPT_CHARS].split("\n")[:_PROMPT_LINES])
@@ -84,6 +88,13 @@ class Transcript:
         self._kind = self._kind and "other"
         self.add("prompt", rows)
 
+    def command(self, text: str) -> None:
+        self.prompt(text)
+        self._command = text
+
+    def diff(self, changes: Sequence[Hunk]) -> None:
+        self.add("diff", diff_rows(changes, self._width(), most=None, named=True))
+
     def remark(self, text: str, style: str, mark: str) -> None:
         self.add("work", block(text, style, self._width(), [(style, f"{mark} ")]))
 
@@ -92,6 +103,7 @@ class Transcript:
 
     def say(self, text: str, style: str = "") -> None:
         """Plain text, such as a command's output."""
+        self._command = ""
         if text.strip():
             self.add("said", block(text.rstrip(), style, self._width()))
 
@@ -101,7 +113,7 @@ class Transcript:
 
     def show_last_result(self) -> None:
         if (result := self._last_result) and result.hunks:
-            self.add("said", diff_rows(result.hunks, self._width(), most=None))
+            self.diff(result.hunks)
         elif result:
             self.say(result.text, DIM)
 
@@ -126,6 +138,12 @@ class Transcript:
             kind, rows = "work", self._running(activity, width)
         rows += output_rows(activity.shell_output, width)
         return [[], *rows] if rows and self._parts(kind) else rows
+
+    def _expansion(self, text: str) -> None:
+        """The prompt that a command sends. It is news only if the user has not just typed it."""
+        if text not in self._command:
+            self.add("prompt", [clipped([(DIM, f"  {one_line(text, 400)}")], self._width())])
+        self._command = ""
 
     def _running(self, activity: Activity, width: int) -> list[ScreenRow]:
         rows = list[ScreenRow]()
