@@ -6,6 +6,8 @@ import socket
 import pytest
 from scripted import Say, call
 
+from lowtide.core.events import Result
+
 
 def one_line(done):
     assert done.stderr.count("\n") == 1 and not done.stdout
@@ -54,9 +56,18 @@ def test_json_streams_every_event_and_ends_with_the_outcome(lowtide, server):
     server.script(Say(calls=[call("bash", command="echo 潮")]), "好了")
     events = [json.loads(line) for line in lowtide.run("\ufeff开始", "--json").stdout.splitlines()]
     kinds = [event["type"] for event in events if event["type"] != "delta"]
-    assert events[2]["id"] == events[-1]["session"]
-    assert kinds[3:] == ["user", "reply", "tool/start", "result", "reply", "turn/end", "outcome"]
-    assert events[3]["text"] == "开始" and events[-1]["text"] == "好了"
+    start = kinds.index("session")
+    assert events[start]["id"] == events[-1]["session"]
+    assert kinds[start + 1 :] == [
+        "user",
+        "reply",
+        "tool/start",
+        "result",
+        "reply",
+        "turn/end",
+        "outcome",
+    ]
+    assert events[start + 1]["text"] == "开始" and events[-1]["text"] == "好了"
 
 
 def test_sessions_are_listed_shown_exported_and_removed(lowtide, server):
@@ -66,7 +77,9 @@ def test_sessions_are_listed_shown_exported_and_removed(lowtide, server):
     assert listed["title"] == "数一数" and listed["bytes"] > 588_000
     assert listed["id"] in lowtide("sessions", "list").stdout
     assert "````markdown\n```\n![x]" in lowtide("sessions", "show").stdout
-    assert lowtide("sessions", "show", "--id", 6).stdout.split() == [*map(str, range(1, 100_000))]
+    (result,) = lowtide.events(Result)
+    shown = lowtide("sessions", "show", "--id", result.seq).stdout
+    assert shown.split() == [*map(str, range(1, 100_000))]
     lowtide("sessions", "export", "-o", "out.md")
     assert "Name another file" in lowtide("sessions", "export", "-o", "out.md", status=2).stderr
     lowtide("sessions", "rm", listed["id"])

@@ -69,6 +69,15 @@ def test_an_interrupted_subagent_is_still_paid_for(bench):
     bench.agent.sessions.open(attempt.session).close()  # its lock was let go
 
 
+def test_a_subagent_gets_the_users_own_words_in_order_even_after_a_fold(bench):
+    bench.say("Never run the migration. Unless I say MIGRATE.", "Fine.")
+    bench.compact()
+    bench.say("From now on, indent with tabs.", "Fine.")
+    delegate(bench, "Nothing.")
+    told = bench.server.steps[-2].text
+    assert told.index("Unless I say MIGRATE.") < told.index("with tabs") < told.index("Your task:")
+
+
 def test_a_subagents_steps_and_edits_are_shown_and_its_report_names_the_files(bench):
     result = delegate(
         bench, Say(calls=[call("write", file_path="a.txt", content="one\n")]), "Made."

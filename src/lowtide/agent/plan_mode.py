@@ -5,6 +5,7 @@ import re
 import msgspec
 from msgspec import Struct
 
+from lowtide.context.compaction import shares
 from lowtide.context.view import View
 from lowtide.core.errors import Busy, LowtideError, UsageError
 from lowtide.core.events import Reply
@@ -155,10 +156,11 @@ class _PlanMode:
 
     def _accept(self, *, fresh: bool) -> None:
         host, planning = self._host, self._presented()
-        size, most = estimate(planning.plan), host.engine.budget.trigger // 4
-        if size > most:
-            raise UsageError(
-                f"The plan has {size:,} tokens, and {most:,} can stay in view. Shorten it."
+        most = shares.NOTES.of(shares.room(host.session.view, host.engine.budget))
+        if (size := estimate(planning.plan)) > most:
+            host.warn(
+                f"The plan has {size:,} tokens, and a checkpoint repeats at most {most:,}. "
+                "After a fold, the model will have to recall the rest."
             )
         self._set(None)
         self.inform()

@@ -5,6 +5,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from lowtide.context.compaction import shares
+from lowtide.context.compaction.quotes import quoted
+from lowtide.context.markers import escaped
 from lowtide.core.events import Attempt, Reply, Result
 from lowtide.core.hunks import Hunk
 from lowtide.core.live import Live, Notice, SubagentEvent
@@ -13,6 +16,7 @@ from lowtide.core.prompts import prompt
 from lowtide.core.text import one_line
 from lowtide.plugins import Host, Output, Section, Task, Tool, ToolCall, Veto, within_mode
 
+_MOST_ROOM = 100_000  # tokens; the user's words get a share of it, as in a checkpoint
 _LIMITS = {"max-steps": "it used all its steps", "max-cost": "it met the limit on cost"}
 
 
@@ -37,7 +41,7 @@ def setup(host: Host, settings: Settings) -> None:
     async def subagent(given: Assignment, call: ToolCall) -> Output:
         follower = _Follower(call, read_only=given.read_only)
         task = Task(
-            prompt=f"Your task:\n{given.prompt}",
+            prompt=f"Your task:\n{escaped(given.prompt)}",
             prepare=follower.prepare,
             read_only=given.read_only,
             model=settings.model,
@@ -67,8 +71,7 @@ class _Follower:
 
     def prepare(self, child: Host) -> None:
         self._session = child.session.id
-        for pin in self._parent.session.view.pins:
-            child.engine.pin(pin)
+        _pass_on_rules(self._parent, child)
         if self._read_only:
             child.on("before_tool", _veto_edits)
         child.session.listeners.append(self._hear)
@@ -110,6 +113,22 @@ class _Follower:
             parent.warn(f"Subagent: {event.text}")
         else:
             parent.session.emit(SubagentEvent(self._call.id, self._session, event))
+
+
+def _pass_on_rules(parent: Host, child: Host) -> None:
+    """No pattern can tell a rule from the rest, so the subagent gets all that the user said."""
+    view = parent.session.view
+    for pin in view.pins:
+        child.engine.pin(pin)
+    room = shares.room(child.session.view, child.engine.budget)
+    said = quoted(view, view.items, min(room // 2, _MOST_ROOM))
+    blocks = (f"<user-said>\n{quote.body}\n</user-said>" for quote in said.quotes)
+    text = prompt("subagent-user-said", quotes="\n".join(blocks))
+    child.engine.intake().prompt(text, steers=True)
+    if said.left_out:
+        # Once a fold leaves words out, its summary states the instructions that stand.
+        summary = view.checkpoint and f"That agent's notes on them:\n{view.checkpoint.summary}"
+        child.session.note(f"{prompt('subagent-left-out')}\n{summary or ''}".rstrip())
 
 
 def _veto_edits(call: ToolCall) -> Veto | None:
