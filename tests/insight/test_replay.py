@@ -1,7 +1,10 @@
+import asyncio
+
 import pytest
 from msgspec import structs
 
 from lowtide.config.settings import Settings
+from lowtide.context.compaction.summary import TOKENS_A_WORD, words_within
 from lowtide.context.rewinding import rewind
 from lowtide.context.settings import ContextSettings, Planner
 from lowtide.core import events
@@ -11,8 +14,11 @@ from lowtide.core.tokens import message_tokens
 from lowtide.insight.phrases import Phrasebook
 from lowtide.insight.replay import DSH, Recording, Replay
 from lowtide.insight.replay.cache import PrefixCache
+from lowtide.insight.replay.player import Player
 from lowtide.insight.replay.sight import Need, in_sight
+from lowtide.insight.replay.standin import Setup
 from lowtide.insight.replay.suggest import suggest
+from lowtide.insight.stats import Stats
 
 PROSE = "the quick brown fox jumps over the lazy dog\n" * 150
 
@@ -145,3 +151,46 @@ def test_rewind_is_replayed(story, replay):
     work(story, 10)
     recorded, dsh, _ = replay().compare().outcomes
     assert dsh.peak_context == pytest.approx(recorded.peak_context, rel=0.05)
+
+
+@pytest.mark.parametrize(("pause", "renewals", "pays"), [(1_200, 4, True), (86_400, 13, False)])
+def test_pause_is_billed_with_renewals_without_them_and_not_at_all(
+    story, replay, pause, renewals, pays
+):
+    work(story, 10)
+    story.step(None)
+    story.now += pause
+    story.user()
+    work(story, 1)
+    _, dsh, ours = replay().compare().outcomes
+    refill = story.report.steps[-2].context * (story.prices.miss - story.prices.hit) / 1e6
+    assert (dsh.renewals, ours.renewals) == (0, renewals)
+    assert dsh.cost - dsh.cost_without_pauses == pytest.approx(refill, rel=0.05)
+    assert ours.cost_without_renewals > ours.cost_without_pauses
+    kept = ours.cost_without_pauses if pays else ours.cost_without_renewals
+    assert ours.cost == pytest.approx(kept + ours.renewal_cost)
+
+
+def test_cache_is_renewed_while_a_tool_runs_and_ages_while_the_model_writes(story, replay):
+    work(story, 5)
+    story.step(model=200, tools=200)
+    work(story, 1)
+    _, dsh, ours = replay().compare().outcomes
+    assert (ours.renewals, dsh.cost > dsh.cost_without_pauses) == (1, True)
+
+
+def test_summary_is_billed_at_the_length_asked_for_and_holds_up_no_step(story):
+    work(story, 120)
+    recording = Recording(story.events)
+    setup = Setup(route=recording.route, envelope=recording.envelope, recorded=True)
+    asyncio.run((player := Player(recording, setup, ContextSettings())).play())
+    logged = list(player.journal.events())
+    began, paid, folded = (
+        next(event for event in logged if isinstance(event, kind))
+        for kind in (events.Summarising, events.Attempt, events.Checkpoint)
+    )
+    assert paid.usage.output >= words_within(100_000) * TOKENS_A_WORD
+    assert paid.usage.cache_read > 0.9 * paid.usage.input
+    meanwhile = logged[began.seq : folded.seq]
+    assert sum(isinstance(event, events.Reply) for event in meanwhile) == 8
+    assert Stats(logged).report().totals.wait_seconds is None

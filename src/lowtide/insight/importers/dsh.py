@@ -83,7 +83,7 @@ class Dsh(Importer):
             checkpoint = self.compact(
                 text_of(message), replaces, "manual" if manual else "pressure"
             )
-            checkpoint.seconds = self._waited
+            checkpoint.seconds = checkpoint.waited = self._waited
         elif (message.get("source") or {}).get("kind", "user") == "user":
             self.prompt(text_of(message))
         else:

@@ -5,7 +5,9 @@ replay.compare()                            # as recorded, DSH's defaults, ours,
 replay.run("patched", context_settings)     # one more column
 """
 
+import asyncio
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import structs
 
@@ -17,8 +19,9 @@ from lowtide.core.events import Attempt, Envelope, Reply, Route
 from lowtide.core.prices import Prices, Usage
 from lowtide.insight.pricing import route_of
 from lowtide.insight.replay.comparison import Comparison, Estimate, Name
-from lowtide.insight.replay.player import Player, Setup
+from lowtide.insight.replay.player import Player
 from lowtide.insight.replay.recording import Recording
+from lowtide.insight.replay.standin import Setup
 from lowtide.insight.report import Totals, plus
 
 __all__ = ["Comparison", "Estimate", "Recording", "Replay"]
@@ -61,8 +64,8 @@ class Replay:
         if envelope and not ours:  # an importer has sized it in the provider's tokens
             size = round(envelope.tokens / recording.scale)
             envelope = structs.replace(envelope, system_tokens=size, tool_tokens=0)
-        writer = self.settings.compaction and self.settings.compaction.summarization_model
-        self._writer = _route(settings, writer) if writer and writer != route.model else None
+        other = self.settings.compaction and self.settings.compaction.summarization_model
+        self._summary_route = _route(settings, other) if other and other != route.model else None
         self._recording = recording
         self._setup = Setup(route=route, envelope=envelope or _OUR_ENVELOPE, recorded=same)
         self._beside = self._billed(recording.beside)
@@ -70,10 +73,10 @@ class Replay:
     def compare(self, *, patched: bool = False) -> Comparison:
         """The user's settings get a column if `patched`, or if they are not the defaults."""
         report, route = self._recording.report, self._setup.route
-        ours = self.run("lowtide", ContextSettings())
-        estimates = [self._as_recorded(), self.run("dsh", DSH), ours]
+        ours = self._itemised("lowtide", ContextSettings())
+        estimates = [self._as_recorded(), self._itemised("dsh", DSH), ours]
         if self.settings not in (ContextSettings(), ContextSettings(micro=Micro())):
-            estimates.append(self.run("patched", self.settings))
+            estimates.append(self._itemised("patched", self.settings))
         elif patched:
             estimates.append(structs.replace(ours, name="patched"))
         return Comparison(
@@ -87,26 +90,33 @@ class Replay:
             beside_cost=self._beside.cost,
         )
 
-    def run(self, name: Name, settings: ContextSettings) -> Estimate:
-        separate = settings.compaction and settings.compaction.summarization_model
-        setup = structs.replace(self._setup, writer=self._writer if separate else None)
+    def run(self, name: Name, settings: ContextSettings, *, pauses: bool = True) -> Estimate:
+        """Without `pauses`, the cache never expires."""
+        setup = self._setup
+        if settings.compaction and settings.compaction.summarization_model:
+            setup = structs.replace(setup, summary_route=self._summary_route)
+        if not pauses:
+            setup = structs.replace(setup, route=structs.replace(setup.route, cache_ttl=None))
         player, error = Player(self._recording, setup, settings), None
         try:
-            player.play()
+            with ThreadPoolExecutor(1) as thread:  # the caller's may have an event loop already
+                thread.submit(asyncio.run, player.play()).result()
         except ContextFull as full:
             error = str(full)
         totals, beside = player.journal.view.totals, self._beside
         return Estimate(
             name=name,
             cost=None if totals.cost is None else totals.cost + (beside.cost or 0),
-            steps=player.steps,
+            steps=player.model.steps,
             input_tokens=plus(totals.input, beside.input_tokens),
             cache_read_tokens=plus(totals.cache_read, beside.cache_read_tokens),
             output_tokens=plus(totals.output, beside.output_tokens),
-            peak_context=player.peak,
+            peak_context=player.model.peak,
             compactions=player.compactions,
             rereads=player.rereads,
             error=error,
+            renewals=len(player.renewals),
+            renewal_cost=sum(renewal.cost or 0 for renewal in player.renewals),
         )
 
     def saving(self) -> float | None:
@@ -125,6 +135,19 @@ class Replay:
             gain = max(0.0, gain - max(0.0, plain.cost - recorded))
         return gain * paid / recorded
 
+    def _itemised(self, name: Name, settings: ContextSettings) -> Estimate:
+        """With the two other bills, each from a run of its own wherever it can differ."""
+        estimate, ttl = self.run(name, settings), self._setup.route.cache_ttl
+        estimate.cost_without_renewals = estimate.cost_without_pauses = estimate.cost
+        if not ttl or not (estimate.renewals or self._recording.longest_pause > ttl):
+            return estimate
+        estimate.cost_without_pauses = self.run(name, settings, pauses=False).cost
+        if settings.planner:
+            planner = structs.replace(settings.planner, keep_warm_seconds=0)
+            unrenewed = self.run(name, structs.replace(settings, planner=planner))
+            estimate.cost_without_renewals = unrenewed.cost
+        return estimate
+
     def _as_recorded(self) -> Estimate:
         report = self._recording.report
         totals, cost = report.totals, self._billed(self._recording.requests).cost
@@ -138,6 +161,8 @@ class Replay:
             peak_context=totals.peak_context,
             # A message list has no way to say that it was compacted.
             compactions=None if report.harness == "messages" else totals.compactions,
+            renewals=totals.renewals,
+            renewal_cost=sum(share.amount for share in report.money if share.kind == "renewals"),
         )
 
     def _billed(self, requests: Iterable[Reply | Attempt]) -> Totals:

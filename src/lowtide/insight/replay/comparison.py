@@ -13,7 +13,7 @@ Name = Literal["recorded", "dsh", "lowtide", "patched", "suggested"]
 
 class Estimate(Figures):
     name: Name
-    cost: float | None
+    cost: float | None  # with the recorded pauses, and any renewals
     steps: int  # of the recording; re-reads come on top
     input_tokens: int | None
     cache_read_tokens: int | None
@@ -22,6 +22,10 @@ class Estimate(Figures):
     compactions: int | None
     rereads: int | None = None
     error: str | None = None  # why it could not go on; the figures are those up to there
+    renewals: int = 0
+    renewal_cost: float = 0.0
+    cost_without_renewals: float | None = None
+    cost_without_pauses: float | None = None  # were the cache never to expire
 
 
 class Comparison(Figures):
@@ -50,6 +54,8 @@ class Comparison(Figures):
             "cost": f">{usd(of.cost)}" if of.error else usd(of.cost),
             "ratio": percent(of.cost / base) if base and of.cost is not None and comparable else "",
             "beside": usd(self.beside_cost) if self.beside_cost else "",
+            "unrenewed": _if_other(of.cost_without_renewals, of.cost),
+            "unpaused": _if_other(of.cost_without_pauses, of.cost),
             "input": tokens(of.input_tokens),
             "hits": percent(
                 read / of.input_tokens if of.input_tokens and read is not None else None
@@ -57,6 +63,7 @@ class Comparison(Figures):
             "peak": tokens(of.peak_context),
             "compactions": count(of.compactions),
             "rereads": count(of.rereads),
+            "renewals": count(of.renewals) if of.renewals else "",
         }
 
     def notes(self, say: Phrasebook) -> Iterator[str]:
@@ -69,3 +76,7 @@ class Comparison(Figures):
             yield say("replay-beside-note")
         if not self.like_for_like:
             yield say("replay-foreign")
+
+
+def _if_other(cost: float | None, bill: float | None) -> str:
+    return "" if cost is None or cost == bill else usd(cost)

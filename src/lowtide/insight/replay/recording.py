@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from msgspec import structs
 
@@ -23,6 +24,7 @@ from lowtide.core.events import (
     User,
 )
 from lowtide.core.tokens import message_tokens
+from lowtide.insight.misses import started
 from lowtide.insight.replay.sight import Need, names_in
 from lowtide.insight.report import Report
 from lowtide.insight.stats import Stats
@@ -66,6 +68,12 @@ class Recording:
         if self._estimated < _ENOUGH_TO_SCALE:
             return 1.0
         return min(4.0, max(0.5, self._counted / self._estimated))
+
+    @property
+    def longest_pause(self) -> float:
+        """From the start of one step's request to that of the next."""
+        starts = (started(event) for event in self.events if isinstance(event, Reply))
+        return max((later - earlier for earlier, later in pairwise(starts)), default=0)
 
     def _take(self, event: Logged) -> None:
         if isinstance(event, Attempt) and event.purpose in ("subagent", "aside"):
