@@ -3,10 +3,11 @@ import threading
 
 import msgspec
 import pytest
-from scripted import Say, Stall, call
+from scripted import Hold, Say, Stall, call
 
 from lowtide.core.events import Attempt, Reply, Result
 from lowtide.core.live import SubagentEvent, ToolStarted
+from lowtide.plugins import Denial
 from lowtide.store import log
 
 PRICED = {"prices": {"input": 1, "output": 2}}
@@ -106,3 +107,32 @@ def test_read_only_subagents_run_together_and_change_nothing(bench, sandbox):
     assert [event.text for event in bench.events if isinstance(event, Result)] == ["Done."] * 2
     assert len({attempt.call for attempt in booked(bench)}) == 2
     assert not list(bench.workspace.iterdir()) and bench.agent.permissions.mode == "full-access"
+
+
+def test_a_message_typed_while_a_subagent_works_reaches_both_agents(bench):
+    hold = Hold(Say(calls=[call("glob", pattern="*")]))
+    bench.open().server.script(Say(calls=[call("subagent", prompt="Go.")]), hold, "Stopped.")
+
+    async def steer():
+        turn = asyncio.create_task(bench.agent.submit("Go."))
+        assert await asyncio.to_thread(hold.reached.wait, 30)
+        typed = asyncio.create_task(bench.agent.submit("Do not commit yet."))
+        await asyncio.sleep(0)
+        hold.release()
+        await asyncio.gather(turn, typed)
+
+    bench.run(steer())
+    assert [seen.text.count("Do not commit yet.") for seen in bench.server.steps] == [0, 0, 1, 1]
+
+
+def test_a_reason_given_to_a_subagent_reaches_both_agents_once(bench):
+    bench.open(permission_mode="read-only", answer=Denial("Leave that file."))
+    delegate(bench, Say(calls=[call("write", file_path="a", content="")]), "I left it.")
+    assert [seen.text.count("Leave that file.") for seen in bench.server.steps] == [0, 0, 1, 1]
+
+
+def test_a_subagent_with_no_prices_cannot_slip_past_the_limit_on_cost(bench):
+    models = [bench.server.model(**PRICED), bench.server.model() | {"id": "free"}]
+    row = {"id": "tool-subagent", "config": {"model": "free"}}
+    bench.open(row, patches=[{"models": models}], max_cost=1)
+    assert "needs prices" in delegate(bench).text

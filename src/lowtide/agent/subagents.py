@@ -46,7 +46,7 @@ def setup(host: Host, settings: Settings) -> None:
             read_only=given.read_only,
             model=settings.model,
             max_steps=settings.max_steps,
-            max_cost=settings.max_cost,
+            max_cost=settings.max_cost or host.cost_limit,  # with either, its model needs prices
         )
         return follower.report(await host.delegate(task))
 
@@ -68,12 +68,15 @@ class _Follower:
         self._call, self._parent, self._read_only = call, call.host, read_only
         self._session = self._said = ""
         self._hunks: list[Hunk] = []
+        self._relayed = 0
 
     def prepare(self, child: Host) -> None:
         self._session = child.session.id
         _pass_on_rules(self._parent, child)
         if self._read_only:
             child.on("before_tool", _veto_edits)
+        child.on("before_step", lambda: self._relay(child))
+        child.on("after_turn", lambda _: self._relay(child))
         child.session.listeners.append(self._hear)
 
     def report(self, outcome: Outcome) -> Output:
@@ -83,6 +86,13 @@ class _Follower:
         output = self._output(self._said)
         output.status, output.error = f"[the subagent did not finish: {cause}]", True
         return output
+
+    def _relay(self, child: Host) -> None:
+        """What the user types meanwhile waits for the parent, and the subagent hears it now."""
+        for seq, queued in self._parent.session.view.queue.items():
+            if queued.steer and seq > self._relayed:
+                self._relayed = seq
+                child.steer(prompt("subagent-steered", text=queued.text))
 
     def _output(self, text: str) -> Output:
         if changed := ", ".join(dict.fromkeys(hunk.path for hunk in self._hunks)):

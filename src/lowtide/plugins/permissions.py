@@ -173,7 +173,5 @@ class Permissions:
         return approval.scope, self._held(approval)
 
     def _pass_on(self, reason: str) -> None:
-        """What the user tells a subagent holds for the agent that it works for too."""
-        self._journal.append(Queued(reason, steer=True))
-        if self._parent:
-            self._parent._pass_on(reason)
+        """The user speaks to the main agent, whose subagents hear what steers it."""
+        (self._parent or self)._journal.append(Queued(reason, steer=True))
