@@ -216,6 +216,21 @@ async def test_output_comes_live_and_a_first_run_is_offered(lowtide, server):
     assert "`lowtide setup` asks" in lowtide("acp", *method.args, status=2).stderr
 
 
+async def test_a_thread_reopens_where_it_went_on_and_no_looser(lowtide):
+    async with editing(lowtide) as editor:
+        await editor.say("First.")
+        await editor.agent.set_session_mode(editor.session, "read-only")
+        await editor.say("/fork")
+        await editor.say("Second.")
+        await editor.agent.close_session(editor.session)
+        with pytest.raises(acp.RequestError, match="worked in"):
+            await editor.agent.load_session(str(lowtide.user_home), editor.session, mcp_servers=[])
+        here = str(lowtide.workspace)
+        loaded = await editor.agent.load_session(here, editor.session, mcp_servers=[])
+        assert loaded.modes.current_mode_id == "read-only"
+        assert editor.text("user_message_chunk") == "First.Second."
+
+
 def test_input_that_is_no_pipe_is_refused(lowtide):
     process = lowtide.start("acp", stdin=subprocess.DEVNULL)
     assert "pipes" in process.communicate(timeout=60)[1] and process.returncode == 2

@@ -175,7 +175,7 @@ def test_resume_runs_prompts_that_a_kill_left_queued(lowtide, server, terminal):
     screen.until(lambda: lowtide.events(Queued))
     screen.process.kill()
     screen.ended()
-    terminal("--continue").expect("› second\n\nPicked up.")
+    terminal("--continue").expect("/retry goes on.\n\n› second\n\nPicked up.")
 
 
 def test_a_failure_is_shown_and_unknown_figures_are_not_zero(lowtide, server, terminal):

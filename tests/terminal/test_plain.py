@@ -1,5 +1,7 @@
 """Line-by-line mode, and the first start."""
 
+import os
+
 from scripted import Fail, Say, call
 
 from lowtide.core.events import User
@@ -58,3 +60,9 @@ def test_with_no_model_and_nobody_to_ask_it_names_the_ways_to_get_one(lowtide):
     (lowtide.home / "config.yml").unlink()
     said = lowtide(status=2).stderr
     assert "lowtide setup" in said and "DEEPSEEK_API_KEY" in said
+
+
+def test_binary_input_is_no_prompt_and_closed_input_is_none(lowtide, server):
+    assert "binary" in lowtide(stdin="\x7fELF\0\0\n", status=2).stderr and not server.requests
+    closed = lowtide.start("hello", preexec_fn=lambda: os.close(0))
+    assert closed.communicate(timeout=60) == ("Done.\n", "")

@@ -15,6 +15,7 @@ import acp
 from acp import RequestError, schema
 from msgspec import structs
 
+from lowtide.acp import bookmarks
 from lowtide.acp.content import read_prompt
 from lowtide.acp.thread import Thread
 from lowtide.agent import first_run
@@ -102,7 +103,7 @@ class Server:
     ) -> schema.ListSessionsResponse:
         start = int(cursor) if cursor and cursor.isdecimal() else 0
         with _reporting():
-            sessions = Sessions(self._options.home or default_home(), Path(cwd or ".").resolve())
+            sessions = self._sessions(cwd or ".")
             own = (s for s in (sessions.here() if cwd else sessions.listings()) if not s.subagent)
             page = [
                 schema.SessionInfo(
@@ -136,6 +137,9 @@ class Server:
         if thread := self.threads.get(session_id):
             await thread.cancel()
 
+    def _sessions(self, cwd: str) -> Sessions:
+        return Sessions(self._options.home or default_home(), Path(cwd).resolve())
+
     def _thread(self, session_id: str) -> Thread:
         if session_id not in self.threads:
             raise RequestError.session_not_found(session_id)
@@ -147,10 +151,13 @@ class Server:
                 raise UsageError(f"cwd must be the absolute path of a folder, and {cwd} is not.")
             if first_run.is_needed(self._options):
                 raise RequestError(_AUTH_REQUIRED, "There is no model yet. Run `lowtide setup`.")
+            session = session_id and bookmarks.follow(self._sessions(cwd), session_id)
             options = structs.replace(
-                self._with(servers), workspace=Path(cwd).resolve(), session=session_id
+                self._with(servers), workspace=Path(cwd).resolve(), session=session
             )
-            thread = await Thread.open(self._client, options, forms=self._forms)
+            thread = await Thread.open(
+                self._client, options, known_as=session_id, forms=self._forms
+            )
         self.threads[thread.id] = thread
         return thread
 

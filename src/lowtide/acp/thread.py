@@ -9,6 +9,7 @@ from typing import Any, Self
 from acp import Client, schema
 from msgspec import structs
 
+from lowtide.acp import bookmarks
 from lowtide.acp.content import diffs, fenced, said, verbatim
 from lowtide.acp.dialogs import Dialogs
 from lowtide.acp.updates import Updates
@@ -43,7 +44,9 @@ class Thread:
         self._output_timer: asyncio.TimerHandle | None = None
 
     @classmethod
-    async def open(cls, client: Client, options: Options, *, forms: bool) -> Self:
+    async def open(
+        cls, client: Client, options: Options, *, known_as: str | None, forms: bool
+    ) -> Self:
         assert options.workspace
         thread = cls(client, Updates(options.workspace))
         options = structs.replace(
@@ -55,7 +58,7 @@ class Thread:
         early: list[Live] = []
         listener = early.append
         thread.agent = agent = await Agent.open(options, lambda event: listener(event))
-        thread.id = options.session or agent.session.id
+        thread.id = known_as or agent.session.id
         thread._dialogs, thread._mode_sent = Dialogs(client, thread.id, forms=forms), thread._mode
         listener = thread._hear
         for event in agent.session.events():
@@ -63,6 +66,9 @@ class Thread:
         for notice in early:
             thread._post(*thread._updates.live(notice))
         thread._post(thread._commands())
+        if known_as != options.session:
+            moved = f"This thread went on in {agent.session.id}. `/resume {known_as}` goes back."
+            thread._post(said(f"\n\n{moved}\n\n"))
         return thread
 
     @property
@@ -140,6 +146,7 @@ class Thread:
                 loop = asyncio.get_running_loop()
                 self._output_timer = loop.call_later(_OUTPUT_EVERY, self._post_outputs)
             case Switched():
+                bookmarks.leave(self.agent.sessions, self.id, event.session)
                 self._post(self._commands())
 
     def _post_outputs(self) -> None:

@@ -57,6 +57,8 @@ def cli(context: click.Context) -> None:
     """A coding agent for long sessions. With no command, `lowtide [PROMPT]` is `lowtide chat`."""
     if context.invoked_subcommand != "completion":  # which a shell runs wherever it starts
         _require_current_folder()
+    if sys.stdin is None:  # it is closed, as by `<&-`
+        sys.stdin = Path(os.devnull).open()  # noqa: SIM115
 
 
 def complain(message: str) -> None:

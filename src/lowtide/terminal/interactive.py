@@ -10,6 +10,7 @@ from msgspec import structs
 from lowtide.agent.agent import Agent
 from lowtide.agent.options import Options
 from lowtide.config.sections import TerminalView
+from lowtide.core.events import Result
 from lowtide.core.live import Live
 from lowtide.plugins import Prompt
 from lowtide.terminal import commands, foot, keys
@@ -34,6 +35,9 @@ class Interactive:
         self.transcript = Transcript(self.screen.write, self.screen.width)
         self.transcript.hint = " (ctrl+o unfolds it)"
         self.dialogs = Dialogs(self.screen, self.editor, self.transcript)
+        self._early: list[Live] | None = (
+            None  # what the agent says as it opens, to show below the recap
+        )
 
     async def set_up(self, options: Options) -> str | None:
         from lowtide.agent.setup_questions import Setup
@@ -54,6 +58,7 @@ class Interactive:
             plugins=[*options.plugins, partial(commands.extend, self.screen)],
         )
         with self._printing():
+            self._early = []
             async with await Agent.open(options, self._hear) as agent:
                 await self._chat(agent, first)
             if agent.session.view.items:
@@ -78,6 +83,10 @@ class Interactive:
         async with aclosing(chat):
             if view.items or view.queue:
                 chat.pick_up()
+            early, self._early = self._early or [], None
+            for event in early:
+                if not isinstance(event, Result):  # the recap has those that a crash left open
+                    self.transcript(event)
             if first:
                 chat.send(first.text)
             await self.screen.run(keys.bindings(chat), partial(foot.compose, chat))
@@ -91,8 +100,11 @@ class Interactive:
                 self.screen.flush()
 
     def _hear(self, event: Live) -> None:
-        self.transcript(event)
-        self.screen.refresh()
+        if self._early is not None:
+            self._early.append(event)
+        else:
+            self.transcript(event)
+            self.screen.refresh()
 
     def _greet(self, place: Path) -> None:
         home, width = Path.home(), self.screen.width()

@@ -30,6 +30,8 @@ class Lines:
         self._read_aside()
         if len(data := await line) > _LONGEST:
             raise UsageError("A line is over 64 MiB. Save it as a file, and name that instead.")
+        if b"\0" in data:
+            raise UsageError("The input is binary or UTF-16. Convert it to UTF-8 first.")
         return decode(data).rstrip("\r\n") if data else None
 
     async def answer(self, prompt: str) -> str | None:

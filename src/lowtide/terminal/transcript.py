@@ -184,7 +184,9 @@ class Transcript:
     def _end_turn(self, end: TurnEnd) -> None:
         self._end_stream()
         self._subagents = {}
-        if end.outcome == "interrupted":
+        if end.cause == "crashed":
+            self.remark("lowtide ended in the middle of this turn. /retry goes on.", WARN, "■")
+        elif end.outcome == "interrupted":
             self.remark("Interrupted.", WARN, "■")
         elif end.error:
             self.error(end.error)
