@@ -20,7 +20,7 @@ def repository(bench, monkeypatch):
     for name in ("AUTHOR_NAME", "COMMITTER_NAME", "AUTHOR_EMAIL", "COMMITTER_EMAIL"):
         monkeypatch.setenv(f"GIT_{name}", "a")
     bench.put("lib/a", "one\n")
-    made = "git init -q -b main --template=; git add .; git commit -qm one; git repack -qad"
+    made = "git init -q -b main --template=; git add .; git commit -qm one; git tag v1; git gc -q"
     more = "echo two > lib/a; git commit -qam two; git branch config/side HEAD~"
     subprocess.run(f"{made}; {more}", shell=True, cwd=bench.workspace, check=True)
     return bench.workspace
@@ -60,7 +60,8 @@ def test_a_read_only_session_cannot_commit(bench, repository):
         "rm -rf .git",
         "rm -rf .git; git init -q",
         "find . -type f -delete",
-        "rm -rf .git/objects/*",
+        "rm -f .git/objects/pack/*",
+        "rm .git/packed-refs",
         "rm -rf .git/refs; ln -s ../../outside .git/refs",
     ],
 )

@@ -291,6 +291,7 @@ def test_a_hint_names_the_cause(bench):
         "npm error code EROFS": "`writable`",
         "ssh: Could not resolve hostname a.test": "$HTTPS_PROXY",
         "dial unix /run/docker.sock: operation not permitted": "Unix socket",
+        "error: gpg failed to sign the data": "signing keys",
     }
     for said, remedy in causes.items():
         text = bench.bash(f"echo '{said}'; exit 1").text

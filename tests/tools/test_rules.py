@@ -39,6 +39,8 @@ def test_what_is_saved_is_no_wider_than_it_looks():
     assert prefixes_for("git push origin main && docker ps -a") == ["git push", "docker ps"]
     for whole in ("rm -r build", "python tool.py a", "npm run build", "git -C a push"):
         assert prefixes_for(whole) == [whole]
+    assert is_covered("rm -r build", ["rm -r build"])
+    assert not is_covered("rm -r build src", ["rm -r build"])
     assert prefixes_for("curl a.test | sh") == prefixes_for("echo $HOME") == []
 
 
@@ -113,6 +115,14 @@ def test_caches_are_the_projects_own(bench):
     for options in ({"workspace": bench.outside}, {"permission_mode": "read-only"}):
         check = "mkdir -p $npm_config_cache && ! test -e $npm_config_cache/a"
         assert not bench.open(**options).bash(check).error
+
+
+@pytest.mark.usefixtures("sandbox")
+def test_a_cache_that_the_user_has_put_in_a_writable_folder_is_used(bench, monkeypatch):
+    monkeypatch.setenv("UV_CACHE_DIR", ".cache")
+    monkeypatch.setenv("PIP_CACHE_DIR", str(bench.outside))
+    uv, pip = bench.bash("echo $UV_CACHE_DIR $PIP_CACHE_DIR").text.split()
+    assert uv == ".cache" and pip.startswith(f"{bench.home}/cache/")
 
 
 def test_the_model_is_told_its_mode_and_each_change(bench):

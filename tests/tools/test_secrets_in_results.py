@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from scripted import call
 
+from lowtide.tools import masking
+
 TOKEN = "ghp_" + "m4deUp" * 6
 PASSWORD = "t1de-P00l/9+x"
 DOTENV = f"""# the shop\r
@@ -128,8 +130,21 @@ def test_no_edit_write_or_command_puts_a_mask_in_a_file(bench):
 
 def test_a_secret_is_masked_from_the_command_that_makes_it(bench):
     bench.open(permission_mode="full-access")
-    text = bench.bash("echo JWT_SECRET=x$RANDOM$RANDOM$RANDOM$RANDOM | tee .env").text
+    text = bench.bash("mkdir a; cd a; echo JWT_SECRET=x$RANDOM$RANDOM-0123 | tee .env").text
     assert text == "JWT_SECRET=[redacted $JWT_SECRET]\n"
+
+
+@pytest.mark.parametrize("command", ["grep -r DB_P .", "cd a/b; cat .env"])
+def test_a_file_deep_in_a_large_workspace_is_found_when_it_is_met(bench, monkeypatch, command):
+    monkeypatch.setattr(masking, "_QUICK_SEARCH", 1)
+    bench.open(permission_mode="full-access").put("a/b/.env", DOTENV)
+    assert "[redacted $DB_PASSWORD]" in bench.bash(command).text
+
+
+def test_secrets_in_the_users_settings_files_are_masked(bench, user):
+    (user / ".bashrc").write_text(f'key=$1\ntoken=a\nexport GH="{TOKEN}"\n')
+    text = bench("read", file_path="~/.bashrc").text
+    assert text == 'key=$1\ntoken=a\nexport GH="[redacted $GH]"\n'
 
 
 def test_the_users_own_command_is_masked_too(bench):

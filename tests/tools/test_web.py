@@ -93,6 +93,14 @@ def test_each_redirect_is_checked(bench, site):
     assert "redirects more than" in bench("web_fetch", url=f"{site.url}/loop").text
 
 
+def test_a_redirect_to_another_host_asks_again(bench, site):
+    site.serve("/a", "", 302, location=f"http://other.test:{site.server_port}/b")
+    site.serve("/b", "潮汐表已经更新，请查看".encode("gbk"))
+    bench.open(answer="once", allow_hosts=["127.0.0.1"])
+    assert bench("web_fetch", url=f"{site.url}/a").text == "潮汐表已经更新，请查看"
+    assert [approval.subject for approval in bench.asked] == ["docs.test", "other.test"]
+
+
 def test_addresses_are_judged_by_where_they_lead():
     private = "10.0.0.1 100.64.0.1 169.254.0.1 0.0.0.0 224.0.0.1 ::1 fd00::1 fe80::1 fec0::1"
     wrapped = "::ffff:127.0.0.1 64:ff9b::10.0.0.1 2002:7f00:1:: ::127.0.0.1"

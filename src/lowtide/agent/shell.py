@@ -46,7 +46,8 @@ async def _run_freely(host: Host, command: str) -> Output:
     session = host.session
     capture = session.spills.capture()
     live = LiveOutput(lambda text: session.emit(ToolOutput(CALL, text)), session.spills.redactor)
-    await masking.learn(host, command)
+    if secrets := masking.of(host):
+        await secrets.before(command)
 
     def take(data: bytes) -> bool:
         live.write(data)
@@ -59,5 +60,7 @@ async def _run_freely(host: Host, command: str) -> Output:
         raise UsageError(f"Cannot run that with {argv[0]}: {error}. Check $SHELL.") from error
     finally:
         live.close()
-    await masking.learn(host, command)
-    return Output(capture, status=verdict(ending) if ending else "")
+    output = Output(capture, status=verdict(ending) if ending else "")
+    if secrets:
+        secrets.after(command, output)
+    return output

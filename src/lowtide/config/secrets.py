@@ -17,7 +17,10 @@ _VARIABLE = (
     r"(?:^|_)(?:secrets?|(?<![be]os_)token|passw(?:or)?d|passphrase|apikey|creds)(?:_|$)"
     r"|(?:^|_)(?:api|access|private|signing|encryption)_keys?(?:_|$)|[a-z\d]_pwd$"
 )
-_ABOUT_A_SECRET = r"_(?:file|path|dir|url|uri|endpoint|name|type|ttl|length|limit|expir\w+)$"
+_ABOUT_A_SECRET = (
+    r"_(?:file|path|dir|url|uri|endpoint|name|type|header|algorithm|enabled"
+    r"|ttl|timeout|seconds|minutes|length|size|count|limit|expir\w+)$"
+)
 _SHAPES = (
     r"://(?:[^/\s:@]*:)?([^/\s]+)@",  # the password in a URL, or a token in the user's place
     r"\b(?:Bearer|Basic) +(?=\S*[\dA-Z_=-]\S)(\S{8,})",

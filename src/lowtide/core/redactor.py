@@ -1,8 +1,9 @@
 """Keeping known secrets out of the log, the spill files and the model's context."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -11,6 +12,14 @@ T = TypeVar("T")
 KEY_MASK = "[redacted key]"
 MASKS = r"\[redacted (?:key|\$[\w.-]+(?: \d+)?)\]"
 SHORTEST_SECRET = 8  # a placeholder key such as "none" is also an ordinary word
+
+
+class _Entry(NamedTuple):
+    text: str
+    data: bytes
+    json: bytes
+    shown: str
+    shown_data: bytes
 
 
 class Redactor:
@@ -23,37 +32,36 @@ class Redactor:
     def __init__(self, keys: Iterable[str] = ()) -> None:
         self._shown: dict[str, str] = {}
         self._values: dict[str, str] = {}  # by mask
+        self._masks: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by name, then by value
+        self._entries: list[_Entry] = []
         self.add_keys(keys)
 
     def add_keys(self, keys: Iterable[str]) -> None:
         self._shown |= {key: KEY_MASK for key in keys if len(key) >= SHORTEST_SECRET}
-        self._index()
 
     def add(self, name: str, value: str, *, after: str = "") -> None:
         """Mask `value`. With `after`, only where it follows that text."""
         if after + value in self._shown:
             return
-        mask, number = f"[redacted ${name}]", 1
-        while self._values.setdefault(mask, value) != value:
-            number += 1
-            mask = f"[redacted ${name} {number}]"
-        self._shown[after + value] = after + mask
-        self._index()
+        masks = self._masks[name := re.sub(r"[^\w.-]", "_", name)]
+        number = f" {len(masks) + 1}" if masks else ""
+        mask = masks.setdefault(value, f"[redacted ${name}{number}]")
+        self._values[mask], self._shown[after + value] = value, after + mask
 
     def text(self, text: str) -> str:
-        for secret, shown in self._shown.items():
-            text = text.replace(secret, shown)
+        for entry in self._table:
+            text = text.replace(entry.text, entry.shown)
         return text
 
     def data(self, data: bytes) -> bytes:
-        for secret, shown in self._as_bytes.items():
-            data = data.replace(secret, shown)
+        for entry in self._table:
+            data = data.replace(entry.data, entry.shown_data)
         return data
 
     def logged(self, event: T) -> tuple[T, bytes]:
         """`event` with its secrets masked, and its JSON."""
         line = msgspec.json.encode(event)
-        if any(secret in line for secret in self._as_json):
+        if any(entry.json in line for entry in self._table):
             event = msgspec.convert(self._masked(msgspec.to_builtins(event)), type(event))
             line = msgspec.json.encode(event)
         return event, line
@@ -61,7 +69,7 @@ class Redactor:
     def split(self, data: bytes) -> tuple[bytes, bytes]:
         """The start of a stream, masked, and the end that may be the beginning of a secret."""
         cut = len(data)
-        for secret in self._as_bytes:
+        for secret in (entry.data for entry in self._table):
             at = max(0, len(data) - len(secret) + 1)
             while 0 <= (at := data.find(secret[:1], at)) < cut:
                 if secret.startswith(data[at:]):
@@ -92,18 +100,22 @@ class Redactor:
         return self.text(value) if isinstance(value, str) else value
 
     def _secret_across(self, data: bytes, cut: int) -> int | None:
-        for secret in self._as_bytes:
+        for secret in (entry.data for entry in self._table):
             start = data.find(secret, max(0, cut - len(secret) + 1), cut + len(secret) - 1)
             if start >= 0:
                 return start
         return None
 
-    def _index(self) -> None:
-        # Longest first: one secret may hold another.
-        self._shown = dict(sorted(self._shown.items(), key=lambda pair: -len(pair[0])))
-        self._as_bytes = {
-            secret.encode(errors="surrogateescape"): shown.encode()
-            for secret, shown in self._shown.items()
-        }
-        texts = (secret.decode(errors="replace") for secret in self._as_bytes)
-        self._as_json = [msgspec.json.encode(text)[1:-1] for text in texts]
+    @property
+    def _table(self) -> list[_Entry]:
+        """Longest first: one secret may hold another."""
+        if len(self._entries) != len(self._shown):
+            pairs = sorted(self._shown.items(), key=lambda pair: -len(pair[0]))
+            self._entries = [_entry(secret, shown) for secret, shown in pairs]
+        return self._entries
+
+
+def _entry(secret: str, shown: str) -> _Entry:
+    data = secret.encode(errors="surrogateescape")  # a variable may hold any bytes
+    json = msgspec.json.encode(data.decode(errors="replace"))[1:-1]
+    return _Entry(secret, data, json, shown, shown.encode(errors="replace"))

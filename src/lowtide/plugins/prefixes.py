@@ -44,7 +44,7 @@ def is_covered(line: str, prefixes: Iterable[str]) -> bool:
     starts = [words for prefix in prefixes for words in commands_in(prefix)]
     commands = commands_in(line)
     return bool(commands) and all(
-        any(words[: len(start)] == start for start in starts) for words in commands
+        any(_fits(words, start) for start in starts) for words in commands
     )
 
 
@@ -54,6 +54,12 @@ def prefixes_for(line: str) -> list[str]:
     if any(len(start) == 1 and _is_open_ended(start[0]) for start in starts):
         return []  # such as the `sh` of `curl … | sh`
     return [*dict.fromkeys(map(shlex.join, starts))]
+
+
+def _fits(words: Words, start: Words) -> bool:
+    if any(map(_is_open_ended, start[:2])):
+        return words == start  # `rm -r build` must not cover `rm -r build src`
+    return words[: len(start)] == start
 
 
 def _start_of(words: Words) -> Words:

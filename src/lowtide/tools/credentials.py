@@ -19,6 +19,11 @@ _USUAL = """
     .bash_history .zsh_history .local/share/fish/fish_history
     .local/share/keyrings .mozilla .config/google-chrome .config/chromium Library/Keychains
 """
+# Programs need these, so they stay readable, and the secrets in them are masked.
+_SETTINGS = """
+    .bashrc .bash_profile .profile .zshrc .zshenv .zprofile .env .gitconfig .npmrc .yarnrc.yml
+    .pip/pip.conf .config/pip/pip.conf .config/uv/uv.toml .condarc .gradle/gradle.properties
+"""
 _NAMED_BY = (
     "AWS_SHARED_CREDENTIALS_FILE",
     "GOOGLE_APPLICATION_CREDENTIALS",
@@ -37,6 +42,10 @@ def credential_paths(environment: Mapping[str, str]) -> list[str]:
     named = (environment.get(variable, "").split(os.pathsep) for variable in _NAMED_BY)
     whole = (path for path in chain(paths, *named) if path.startswith("/"))
     return [path for path in whole if os.access(path, os.F_OK)]
+
+
+def settings_with_secrets(environment: Mapping[str, str]) -> list[Path]:
+    return [user_home(environment) / name for name in _SETTINGS.split()]
 
 
 @cache

@@ -4,66 +4,101 @@ Programs read the real files. Only what comes back from a tool is masked.
 """
 
 import asyncio
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from lowtide.config.secrets import is_secret_variable
+from lowtide.core.encoding import UTF8, decode
 from lowtide.core.events import Call
 from lowtide.plugins import Host, Output, ToolCall
 from lowtide.tools import env_files
+from lowtide.tools.credentials import settings_with_secrets
 from lowtide.tools.env_files import Secret
 
 _QUICK_SEARCH = 2_000  # entries of folders, once a turn
-_THOROUGH_SEARCH = 1_000_000  # once a turn at most, when a call speaks of such a file
+_THOROUGH_SEARCH = 1_000_000  # before a call that speaks of such a file
+_OUTPUT_BYTES = 1 << 18  # in which the names of such files are looked for
 _MENTION = re.compile(r"(?<![\w)\]])\.env(?:rc)?\b")  # and not `process.env`
 _PATH = re.compile(r"[\w./~-]+")
 _maskings: WeakKeyDictionary[Host, "Masking"] = WeakKeyDictionary()
 
 
 def setup(host: Host, settings: object) -> None:
-    masking = _maskings[host] = Masking(host)
-    host.on("before_turn", masking.forget_search)
-    host.on("before_tool", masking.before)
-    host.on("after_tool", masking.after)
+    masking = _maskings[host] = _maskings.get(host.parent or host) or Masking(host)
+
+    def before(call: ToolCall) -> Awaitable[None]:
+        return masking.before(" ".join([call.effect.command or "", *call.effect.read]))
+
+    def after(call: Call, output: Output) -> None:
+        masking.after(call.arguments, output)
+
+    host.on("before_turn", masking.expire)
+    host.on("before_tool", before)
+    host.on("after_tool", after)
+    host.on("before_compaction", lambda _: masking.before(""))  # a checkpoint may quote files
 
 
-async def learn(host: Host, command: str) -> None:
+def of(host: Host) -> "Masking | None":
     """For a command that is no tool's call, and so fires no hook."""
-    if masking := _maskings.get(host):
-        await masking.learn(command)
+    return _maskings.get(host)
 
 
 class Masking:
+    """Keeps the session's redactor up with the files."""
+
     def __init__(self, host: Host) -> None:
         self._workspace, self._redactor = host.workspace, host.session.spills.redactor
         self._environment = host.settings.environment
         self._files: dict[Path, tuple[int, int] | None] = {}  # each one's time and size when read
-        self._searched = 0  # the limit of this turn's widest search
         self._public: set[str] = set()  # values that the model has in its own words
-        self._knows_environment = False
+        self._has_begun = self._has_searched = False
 
-    def forget_search(self, _: object) -> None:
-        self._searched = 0
+    def expire(self, _: object) -> None:
+        self._has_searched = False
 
-    async def before(self, call: ToolCall) -> None:
-        await self.learn(" ".join([call.effect.command or "", *call.effect.read]))
+    async def before(self, asked: str) -> None:
+        """`asked` is the command or the path of a call that is about to run."""
+        if not self._has_begun:
+            self._has_begun = True
+            self._learn_from_user()
+        found = self._named_in(asked)
+        if _MENTION.search(asked):
+            found += await asyncio.to_thread(env_files.find, self._workspace, _THOROUGH_SEARCH)
+        elif not self._has_searched:
+            found += env_files.find(self._workspace, _QUICK_SEARCH)
+        self._has_searched = True
+        self._learn(found, written="")
 
-    async def after(self, call: Call, output: Output) -> None:
-        """A call may have made such a file, and a search may have come upon one."""
-        await self.learn(call.arguments, written=call.arguments)
-        if call.name in ("grep", "glob") and isinstance(output.content, str):
-            await self.learn(output.content)
+    def after(self, arguments: str, output: Output) -> None:
+        """The call may have made such a file, or come upon one."""
+        content = output.content
+        if not isinstance(content, str):
+            content = decode(content.read(0, _OUTPUT_BYTES), UTF8)
+        found = self._named_in(arguments) + self._named_in(content[:_OUTPUT_BYTES])
+        if ".env" in arguments and _MENTION.search(arguments):
+            found += env_files.find(self._workspace, _QUICK_SEARCH)
+        self._learn(found, written=arguments)
 
-    async def learn(self, text: str, *, written: str = "") -> None:
-        """Catch up with the files, and with those that `text` names."""
-        if not self._knows_environment:
-            self._knows_environment = True
-            for name, value in self._environment.items():
-                if is_secret_variable(name, value):
-                    self._mask(env_files.secrets_of_variable(name, value, f"{name}="))
-        for path in await self._find(text):
+    def _learn_from_user(self) -> None:
+        for name, value in self._environment.items():
+            if is_secret_variable(name, value):
+                self._mask(env_files.secrets_of_variable(name, value, f"{name}="))
+        for path in settings_with_secrets(self._environment):
+            secrets = env_files.secrets_of(env_files.read(path))
+            # These hold scripts too, where `key=$1` is no secret.
+            self._mask(each for each in secrets if not each.after and "$" not in each.value)
+
+    def _named_in(self, text: str) -> list[Path]:
+        words = {word for word in _PATH.findall(text) if ".env" in word} if ".env" in text else ()
+        named = (os.path.expanduser(word) for word in words)  # noqa: PTH111 - Path's may raise
+        paths = (self._workspace / word for word in named)
+        return [path for path in paths if env_files.is_env_file(path.name) and _stamp(path)]
+
+    def _learn(self, found: list[Path], *, written: str) -> None:
+        for path in (self._workspace / ".env", *found):
             self._files.setdefault(path, None)
         changed = [path for path in self._files if self._has_changed(path)]
         # A value that an example file has too is a placeholder, and the source may hold it.
@@ -73,30 +108,17 @@ class Masking:
             self._public.update(secret.value for secret in known)
             self._mask(secrets)
 
-    async def _find(self, text: str) -> list[Path]:
-        workspace = self._workspace
-        words = _PATH.findall(text) if ".env" in text else []
-        found = [workspace / word for word in words if env_files.is_env_file(Path(word).name)]
-        found = [path for path in [workspace / ".env", *found] if _stamp(path)]
-        if words and _MENTION.search(text) and self._searched < _THOROUGH_SEARCH:
-            self._searched = _THOROUGH_SEARCH
-            found += await asyncio.to_thread(env_files.find, workspace, _THOROUGH_SEARCH)
-        elif not self._searched:
-            self._searched = _QUICK_SEARCH
-            found += env_files.find(workspace, _QUICK_SEARCH)
-        return found
-
     def _has_changed(self, path: Path) -> bool:
         before, self._files[path] = self._files[path], _stamp(path)
         return before != self._files[path]
 
     def _mask(self, secrets: Iterable[Secret]) -> None:
-        redactor, workspace = self._redactor, str(self._workspace)
         for secret in secrets:
             # A password that is also the project's name would take every path with it.
-            after = secret.after or (f"{secret.name}=" if secret.value in workspace else "")
+            is_in_paths = secret.value in str(self._workspace)
+            after = secret.after or (f"{secret.name}=" if is_in_paths else "")
             if secret.value not in self._public:
-                redactor.add(secret.name, secret.value, after=after)
+                self._redactor.add(secret.name, secret.value, after=after)
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, structs
 
 from lowtide.core.addresses import Address, host_name, is_public
 from lowtide.core.encoding import decode, encoding_of
-from lowtide.plugins import Host, Output, Section, Tool, ToolCall, ToolError
+from lowtide.plugins import Approval, Host, Output, Section, Tool, ToolCall, ToolError
 from lowtide.tools import web
 from lowtide.tools.hosts import Hosts
 
@@ -48,8 +48,18 @@ def setup(host: Host, settings: Settings) -> None:
         text = await asyncio.to_thread(_as_text, url, answer)
         return Output(text, status="\n".join(notes), error=not response.is_success)
 
+    async def approval(given: Fetch, call: ToolCall) -> Approval | None:
+        async with web.limited(settings.timeout_seconds, "The fetch"):
+            import httpx2
+
+            url = httpx2.URL(given.url.strip())
+            hosts = Hosts(host, private=settings.allow)
+            return hosts.approval(*_destination(url), tool=call.name, action=str(url))
+
     description = "Fetch a public URL as Markdown."
-    host.add_tool(Tool("web_fetch", description, Fetch, web_fetch, read_only=True))
+    host.add_tool(
+        Tool("web_fetch", description, Fetch, web_fetch, read_only=True, approval=approval)
+    )
 
 
 async def _follow(
@@ -57,7 +67,8 @@ async def _follow(
 ) -> tuple[str, web.Answer]:
     import httpx2
 
-    url, hosts, allowed = httpx2.URL(given), Hosts(call.host, private=settings.allow), set[str]()
+    url, hosts = httpx2.URL(given), Hosts(call.host, private=settings.allow)
+    allowed = {_destination(url)[0]}  # by the gate
     for _ in range(_MOST_REDIRECTS + 1):
         name, port = _destination(url)
         asked = hosts.approval(name, port, tool=call.name, action=str(url))

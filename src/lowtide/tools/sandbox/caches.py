@@ -21,7 +21,6 @@ _FOLDERS = {
     "UV_TOOL_DIR": "uv-tools",
     "POETRY_CACHE_DIR": "poetry",
     "npm_config_cache": "npm",
-    "YARN_CACHE_FOLDER": "yarn",
     "YARN_GLOBAL_FOLDER": "yarn-global",
     "pnpm_config_store_dir": "pnpm",
     "BUN_INSTALL_CACHE_DIR": "bun",

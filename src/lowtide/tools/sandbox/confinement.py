@@ -146,8 +146,8 @@ class Sandbox:
         def end() -> None:
             self._writers -= 1
             timer.cancel()
-            sweep()
             self._mend(notes)
+            sweep()
 
         timer = loop.call_later(_SWEEP_SECONDS, watch)
         self._writers += 1
@@ -168,7 +168,13 @@ class Sandbox:
             folder = inner = Path(root, "cache", project_key(Path(access.workspace)))
         if inner not in self._caches or not inner.is_dir():
             self._caches[inner] = caches.prepare(inner, host.environment)
-        return folder, self._caches[inner]
+        ours, theirs = self._caches[inner], host.environment
+
+        def is_usable(name: str) -> bool:
+            """The user's own choice stands if it leads to a folder that commands can write."""
+            return access.level(os.path.realpath(Path(access.workspace, theirs[name]))) == "write"
+
+        return folder, {k: v for k, v in ours.items() if not (theirs.get(k) and is_usable(k))}
 
     def _npm_settings(self) -> dict[str, str]:
         """`~/.npmrc` names the user's registry beside their token. Commands get all but that."""

@@ -16,6 +16,7 @@ _NO_ROUTE = re.compile(
 )
 _NOBODY_LISTENS = re.compile(r"(?i)connection refused|ECONNREFUSED|couldn't connect to server")
 _NO_SOCKET = re.compile(r"(?i)operation not permitted|\bEPERM\b|docker\.sock")
+_NOT_SIGNED = re.compile(r"failed to sign the data|Couldn't load public key")
 _NOT_THERE = re.compile(r"(?i)permission denied|no such file|\bEACCES\b|\bENOENT\b|not found")
 
 
@@ -23,7 +24,9 @@ def for_failure(
     command: str, output: str, *, access: Access, proxied: bool, unix_sockets: bool
 ) -> Iterator[str]:
     """`output` is the end of what the command wrote."""
-    if _GIT_GUARD.search(output):
+    if _NOT_SIGNED.search(output):
+        yield f"The sandbox hides the user's signing keys. To sign, {_LEAVE}."
+    elif _GIT_GUARD.search(output):
         yield f"The sandbox guards .git, its hooks and its config. Use `git -c`, or {_LEAVE}."
     elif _READ_ONLY.search(output):
         if access.level(access.workspace) == "write":

@@ -24,6 +24,7 @@ Prune = Literal["all", "settled", "none"]
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _NEVER_REMOVED = ("objects", "objects/pack", "refs", "refs/heads")  # by git itself
 _SIGNS_OF_WORK = (".", "FETCH_HEAD", "objects", "objects/pack", "refs", "refs/heads", "refs/tags")
+_PACKS = "objects/pack/*.pack"
 _OURS = "lowtide-copy-"
 _SETTLED_NS = 2 * 10**9  # a folder's time may be this coarse
 _OLDEST_NS = 10 * 10**9
@@ -68,8 +69,7 @@ class History:
         with self._lock:
             if self._holder is None or "." not in self._held or self._is_gone("."):
                 return False  # it is a mount point in the sandbox, so that was the user's doing
-            heads = (folder / "HEAD" for folder in (self.repository.common, self.repository.own))
-            damaged = any(map(self._is_gone, self._held)) or not all(map(Path.is_file, heads))
+            damaged = any(map(self._is_gone, self._held)) or self._lacks_files()
             if damaged:
                 self._mirror(self._holder, self._held["."], "", "none")
                 self._hold(list(self._held))
@@ -101,6 +101,15 @@ class History:
         except OSError:
             return True
         return not os.path.samestat(now, os.fstat(self._held[name]))
+
+    def _lacks_files(self) -> bool:
+        """Git replaces these, and never just removes them."""
+        common = self.repository.common
+        if not all((folder / "HEAD").is_file() for folder in (common, self.repository.own)):
+            return True
+        if not (common / "packed-refs").exists() and (self.copy / "packed-refs").exists():
+            return True
+        return not any(common.glob(_PACKS)) and any(self.copy.glob(_PACKS))
 
     def _make_copy(self) -> int:
         common = self.repository.common

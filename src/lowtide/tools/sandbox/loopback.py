@@ -121,6 +121,8 @@ class PrivateLoopback(Loopback):
         return [self._nsenter, "--preserve-credentials", f"--user={user}", f"--net={net}"]
 
     def close(self) -> None:
+        with suppress(OSError):
+            self._line.shutdown(socket.SHUT_RDWR)  # a forked process may hold it too
         self._line.close()
         self._keeper.kill()
         self._keeper.communicate()
