@@ -132,7 +132,7 @@ def test_a_reason_given_to_a_subagent_reaches_both_agents_once(bench):
 
 
 def test_a_subagent_with_no_prices_cannot_slip_past_the_limit_on_cost(bench):
-    models = [bench.server.model(**PRICED), bench.server.model() | {"id": "free"}]
+    models = [bench.server.model(**PRICED), bench.server.model(id="free", prices=None)]
     row = {"id": "tool-subagent", "config": {"model": "free"}}
     bench.open(row, patches=[{"models": models}], max_cost=1)
     assert "needs prices" in delegate(bench).text
