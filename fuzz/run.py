@@ -1,7 +1,7 @@
 """Coverage-guided fuzzing of the parsers. Each must give a result or a `LowtideError`.
 
     uv pip install atheris
-    python fuzz/run.py log|importers|streams|settings|calls|terminal -max_total_time=180
+    python fuzz/run.py log|importers|streams|settings|calls|files|terminal -max_total_time=180
     python fuzz/run.py streams FILE      # one saved input again
 
 Any other libFuzzer flag works too. The seeds are the tests' own samples, one JSON value a line,
@@ -37,11 +37,15 @@ with atheris.instrument_imports(include=["lowtide"], enable_loader_override=Fals
     from lowtide.agent.goal_options import parse_goal
     from lowtide.agent.progress import fault_in
     from lowtide.config import describe
+    from lowtide.config.document import parse
+    from lowtide.config.mcp_entries import in_our_words
     from lowtide.config.settings import Settings
     from lowtide.context.engine import Engine
     from lowtide.context.journal import MemoryJournal
     from lowtide.context.settings import ContextSettings
     from lowtide.core import events as e
+    from lowtide.core import hunks
+    from lowtide.core.encoding import decode, encoding_of
     from lowtide.core.errors import LowtideError
     from lowtide.core.request import Request
     from lowtide.core.text import clean
@@ -55,7 +59,9 @@ with atheris.instrument_imports(include=["lowtide"], enable_loader_override=Fals
     from lowtide.store import log, view_cache
     from lowtide.terminal.keyboard import KeyParser
     from lowtide.terminal.markdown import Markdown
+    from lowtide.tools import instructions, notebook, templates
     from lowtide.tools.bash import Bash
+    from lowtide.tools.document import TextFile, replacements
     from lowtide.tools.todo import Todos
 
 SCRATCH = Path(tempfile.mkdtemp(prefix="lowtide-fuzz-"))
@@ -174,6 +180,30 @@ def terminal_seeds():
         "# a\n\n> 1. b **潮。**c\n>    ```py\n>    d\n",
         "\n| e |\n|---|\n| [f](g) |\n",
         "h " * 150,
+def read_file(data):
+    text = decode(data).replace("\\n", "\n")
+    templates.parse(FILE, text.strip('"\n')).filled('a "b c"').encode()
+    instructions._imports(text)
+    hunks.unified(hunks.from_format_1(text))
+    for value in parsed(data):
+        with suppress(LowtideError):
+            parse({"mcpServers": value}, "input")
+            in_our_words({"mcpServers": value}, {})
+    if encoding := encoding_of(data):
+        document = notebook.opened(data) or TextFile("input", data, encoding)
+        middle = len(document.text) // 2
+        _, after = document.saved(replacements(document.text, [(middle, middle)], "a\nb"))
+        hunks.unified(hunks.between("input", document.text, after)).encode()
+
+
+def file_seeds():
+    output = {"data": {"text/plain": ["1"], "image/png": "AA"}, "traceback": ["x"], "text": "y"}
+    cell = {"cell_type": "code", "source": ["x = 1\n" * 30], "metadata": {}, "outputs": [output]}
+    yield [{"cells": [cell], "metadata": {}, "nbformat_minor": 5}]
+    yield ["---\ndescription: >\n  a\nuser-invocable: no\n---\n$1 $ARGUMENTS[0] @a.md `@b` !`ls`"]
+    yield ["--- a/x\n+++ b/x\n@@ -1,1 +1,1 @@\n-a\n+b"]
+    yield [
+        {"a": {"command": ["b", "${C:-d}"], "timeout": 5000, "alwaysAllow": [], "env": {"A": 1}}}
     ]
 
 
@@ -258,6 +288,7 @@ def main(name, *flags):
         "importers": (examine, FORMATS.values),
         "streams": (stream, stream_seeds),
         "settings": (configure, settings_seeds),
+        "files": (read_file, file_seeds),
         "calls": (read_call, call_seeds),
         "terminal": (type_and_draw, terminal_seeds),
     }[name]
