@@ -31,6 +31,7 @@ NAMES = (
     "history",
     "crowd",
     "kill",
+    "undo",
 )
 _WARM = """
 import contextlib, importlib, pkgutil, lowtide

@@ -180,6 +180,9 @@ def terminal_seeds():
         "# a\n\n> 1. b **潮。**c\n>    ```py\n>    d\n",
         "\n| e |\n|---|\n| [f](g) |\n",
         "h " * 150,
+    ]
+
+
 def read_file(data):
     text = decode(data).replace("\\n", "\n")
     templates.parse(FILE, text.strip('"\n')).filled('a "b c"').encode()

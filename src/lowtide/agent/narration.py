@@ -1,6 +1,7 @@
 """One quiet line for each thing that the harness does, in the same words in every interface."""
 
-from lowtide.core.events import Checkpoint, Result, Rewrite, User
+from lowtide.core import changes
+from lowtide.core.events import Checkpoint, FilesChanged, Result, Rewrite, User
 from lowtide.core.live import Live, Notice, Retrying
 
 _STAGES = {
@@ -35,8 +36,18 @@ def narrate(event: Live) -> str | None:
             after = max(0, event.before - event.freed)
             bare = ", with no new summary" if event.method == "ledger" else ""
             return f"{_FOLDS[event.reason]}: {event.before:,} → {after:,} tokens{bare}"
+        case FilesChanged() if changes.files_among(event.files) or event.uncovered:
+            return _changed(event)
         case Retrying():
             return f"{event.error.rstrip('.')}. Trying again in {event.seconds:.0f} s"
         case Notice():
             return event.text
     return None
+
+
+def _changed(event: FilesChanged) -> str:
+    uncovered = f"{changes.named(event.uncovered)}, which /undo does not cover"
+    if not changes.files_among(event.files):
+        return f"Changed {uncovered}"
+    also = f"; also {uncovered}" if event.uncovered else ""
+    return f"Changed {changes.summary(event.files)}{also}"

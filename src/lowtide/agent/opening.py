@@ -130,6 +130,7 @@ def folder_of(view: View) -> Path:
 
 def close(session: Session, sessions: Sessions) -> None:
     session.close()
-    if not (session.view.items or session.view.queue):  # nothing was said, so nothing is kept
+    view = session.view
+    if not (view.items or view.queue or view.totals.steps):  # nothing was ever said
         with suppress(LowtideError):
             sessions.delete(session.id)

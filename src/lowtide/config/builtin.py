@@ -42,6 +42,7 @@ BUILTINS = {
     "goals": Builtin("lowtide.agent.goals"),
     "prompt-commands": Builtin("lowtide.agent.prompt_commands"),
     "git-note": Builtin("lowtide.agent.git_note"),
+    "undo": Builtin("lowtide.tools.undo"),
     "instructions": Builtin("lowtide.tools.instructions"),
     "skills": Builtin("lowtide.tools.skills"),
     "mcp": Builtin("lowtide.tools.mcp"),

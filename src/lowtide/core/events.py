@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from lowtide.core.changes import FileChange
 from lowtide.core.errors import Fault
 from lowtide.core.hunks import Hunk, from_format_1, unified
 from lowtide.core.prices import Amount, Count, Prices, Usage
@@ -423,6 +424,24 @@ class TurnEnd(Event, tag="turn/end"):
     cause: Cause | None = None
 
 
+class FilesChanged(Event, tag="files/changed"):
+    """What a turn did to files, by any tool. `turn` is the last event before its first step."""
+
+    turn: Count
+    files: list[FileChange] = []
+    uncovered: list[str] = []  # paths that changed too, and that no snapshot holds
+    unwatched: list[str] = []  # folders in which a change would have gone unnoticed
+
+
+class TakenBack(Event, tag="taken-back"):
+    """An undo, or with `redoes` the reversal of one."""
+
+    files: list[FileChange] = []  # what it did to the disk
+    changes: list[int] = []  # the `FilesChanged` that no longer stand, or that stand again
+    rewind: Count | None = None  # the `Rewind` that went with it
+    redoes: Count | None = None
+
+
 class Origin(Part):
     """Where in a host's message an item came from. An `altered` one entered with other text."""
 
@@ -474,5 +493,7 @@ Logged = (
     | Dequeued
     | Continued
     | TurnEnd
+    | FilesChanged
+    | TakenBack
     | Mirrored
 )

@@ -10,7 +10,7 @@ import os
 import shutil
 import subprocess
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha1, sha256
 from pathlib import Path
@@ -53,7 +53,7 @@ class Shadow:
         with replacing(self._refs / object_id) as file:
             file.write(f"{object_id}\n".encode())
 
-    def read(self, blobs: Iterable[str]) -> Iterator[bytes]:
+    def read(self, blobs: Iterable[str]) -> Generator[bytes, None, None]:
         """The bytes of each blob in turn."""
         git = None
         try:

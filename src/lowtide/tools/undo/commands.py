@@ -1,0 +1,259 @@
+"""`/undo`, `/rewind`, `/redo` and `/diff`."""
+
+import asyncio
+import stat
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from lowtide.core import hunks
+from lowtide.core.changes import FileChange, files_among, named, summary
+from lowtide.core.errors import UsageError
+from lowtide.core.events import FilesChanged, TakenBack, User
+from lowtide.core.text import one_line
+from lowtide.plugins import Choice, Host, Prefill, Question
+from lowtide.plugins.commands import Diff
+from lowtide.tools.undo import comparing, restoring
+from lowtide.tools.undo.history import combined, history_of
+from lowtide.tools.undo.recorder import Recorder
+from lowtide.tools.undo.restoring import Restored
+
+_PARTS = ("both", "files", "conversation")
+_CONTESTED = ("keep", "force")
+_NAMED_TO_MODEL = 30
+_CANCELLED = "Nothing was changed."
+
+
+class _Wish(Struct):
+    """A command's words. What is None has not been said."""
+
+    command: str
+    number: int | None = None
+    part: str | None = None
+    contested: str | None = None
+
+
+class Commands:
+    def __init__(self, host: Host, recorder: Recorder) -> None:
+        self._host, self._recorder = host, recorder
+        self._history = history_of(host.session.events())
+
+    async def undo(self, argument: str) -> str:
+        return await self._go_back(self._prompts()[-1], _wish("undo", argument))
+
+    async def rewind(self, argument: str) -> str | Prefill:
+        wish, prompts = _wish("rewind", argument), self._prompts()
+        if wish.number is None:
+            choices = [self._choice(n, prompt) for n, prompt in enumerate(prompts, 1)]
+            question = Question("Go back to before which prompt?", choices[::-1], code="rewind-to")
+            if (picked := await self._host.ask(question)) is None:
+                lines = (f"{c.value:>3}  {c.label}  {c.detail}".rstrip() for c in choices)
+                return "\n".join([*lines, "/rewind N goes back to before prompt N."])
+            wish.number = int(picked)
+            if wish.part is None and self._history.since(prompts[wish.number - 1]):
+                if (part := await self._host.ask(_WHICH_PART)) is None:
+                    return _CANCELLED
+                wish.part = part
+        if not 1 <= wish.number <= len(prompts):
+            raise UsageError(f"The prompts are numbered 1 to {len(prompts)}. /rewind lists them.")
+        prompt, seq = prompts[wish.number - 1], self._host.session.view.seq
+        said = await self._go_back(prompt, wish)
+        if wish.part == "files" or self._host.session.view.seq == seq:
+            return said
+        return Prefill(said, self._whole(prompt))
+
+    async def redo(self, argument: str) -> str:
+        wish, history, session = _wish("redo", argument), self._history, self._host.session
+        if not history.undone:
+            raise UsageError("Nothing has been undone.", code="nothing-to-redo")
+        undo = history.undone[-1]
+        rewind = undo.rewind if wish.part != "files" else None
+        if rewind and history.last_turn > undo.seq:
+            raise UsageError(
+                "The conversation has gone on since then. `/redo files` brings back the files.",
+                code="redo-too-late",
+            )
+        if (restored := await self._restore(undo.files, wish)) is None:
+            return f"{_CANCELLED} Say `/redo keep` or `/redo force` to go on."
+        if rewind:
+            self._host.engine.rewind(rewind - 1)
+        else:
+            self._note_restored(restored, "as they were before their undo")
+        session.append(TakenBack(files=restored.files, changes=undo.changes, redoes=undo.seq))
+        lines = ["The conversation is as it was before the undo."] if rewind else []
+        return "\n".join(lines + _report(restored)) or "The files are as they were already."
+
+    async def diff(self, argument: str) -> str | Diff:
+        if argument not in ("", "turn", "session"):
+            raise UsageError("Say /diff for the last turn, or /diff session.")
+        prompts = self._history.prompts
+        if argument == "session":
+            turns = [event for _, event in sorted(self._history.changes.items())]
+        else:
+            turns = self._history.since(prompts[-1]) if prompts else []
+        changes, notes = combined(turns), _not_covered(turns, unwatched=False)
+        if not files_among(changes):
+            whole = "The session" if argument == "session" else "The last turn"
+            return "\n".join([f"{whole} changed no file.", *notes])
+        found, remarks = await asyncio.to_thread(self._hunks, changes)
+        return Diff("\n".join([f"Changed {summary(changes)}", *remarks, *notes]), found)
+
+    def _hunks(self, changes: list[FileChange]) -> tuple[list[hunks.Hunk], list[str]]:
+        """The hunks, and a line on each change that they do not show."""
+        found, remarks, redact = [], [], self._host.session.spills.redactor.text
+        for file, both in comparing.texts(changes, self._recorder.shadow):
+            own = hunks.between(file.path, *map(redact, both)) if both else []
+            found += own
+            if both:
+                file.added, file.removed = hunks.lines_changed(*both)
+            if remark := _remark(file, is_text=both is not None, has_hunks=bool(own)):
+                remarks.append(f"{file.path}: {remark}")
+        if len(files_among(changes)) > comparing.MOST_COMPARED:
+            remarks.append(f"Only the first {comparing.MOST_COMPARED} are shown.")
+        return found, remarks
+
+    async def _go_back(self, prompt: User, wish: _Wish) -> str:
+        turns, session = self._history.since(prompt), self._host.session
+        quoted = f"“{one_line(prompt.text, 60)}”"
+        undone = [] if wish.part == "conversation" else turns
+        if wish.part == "files" and not combined(turns):
+            return "\n".join([f"No file has changed since {quoted}.", *_not_covered(turns)])
+        if (restored := await self._restore(combined(undone), wish)) is None:
+            return f"{_CANCELLED} Add `keep` or `force` to the command to go on."
+        rewind = None
+        if wish.part == "files":
+            lines = [f"The files are back to before {quoted}. The conversation is kept."]
+            self._note_restored(restored, f"as they were before the message {quoted}")
+        else:
+            lines = [f"Back to before {quoted}."]
+            rewind = self._host.engine.rewind(prompt.seq - 1).seq
+            left = combined(turns) if wish.part == "conversation" else []
+            self._note_left(
+                [*(f.path for f in files_among(left)), *restored.kept, *restored.failed]
+            )
+        changes = [turn.seq for turn in undone]
+        session.append(TakenBack(files=restored.files, changes=changes, rewind=rewind))
+        lines += [*_report(restored), *_not_covered(undone)]
+        if restored.kept:
+            again = " ".join(map(str, filter(None, [wish.command, wish.number, wish.part])))
+            lines.append(f"To restore those too: /redo, then /{again} force")
+        return "\n".join([*lines, "/redo takes this back."])
+
+    async def _restore(self, changes: Sequence[FileChange], wish: _Wish) -> Restored | None:
+        """Reverse `changes`. None if the user backs out."""
+        disk, contested = self._recorder.disk, wish.contested
+        planned = await asyncio.to_thread(restoring.plan, changes, disk)
+        if planned.contested and contested is None and self._host.questioner:
+            paths = named([step.path for step in planned.contested])
+            title = f"Someone else has changed {paths} meanwhile."
+            contested = await self._host.ask(Question(title, _KEEP_OR_FORCE, code="undo-contested"))
+            if contested not in _CONTESTED:
+                return None
+            planned = await asyncio.to_thread(restoring.plan, changes, disk)
+        # Not in a thread: an interrupt must not part the files from the log's record of them.
+        return restoring.carry_out(planned, disk, overwrite=contested == "force")
+
+    def _prompts(self) -> list[User]:
+        if not self._history.prompts:
+            raise UsageError("There is no turn to take back.", code="nothing-to-undo")
+        return self._history.prompts
+
+    def _choice(self, number: int, prompt: User) -> Choice:
+        later = [each.seq for each in self._history.prompts[number : number + 1]]
+        own = [turn for turn in self._history.since(prompt) if not later or turn.turn < later[0]]
+        changes = files_among(combined(own))
+        return Choice(str(number), one_line(prompt.text, 70), summary(changes) if changes else "")
+
+    def _whole(self, prompt: User) -> str:
+        if not prompt.spill:
+            return prompt.text
+        stored = self._host.session.stored(prompt.spill.path)
+        return stored.read(0, stored.size).decode(errors="replace")
+
+    def _note_restored(self, restored: Restored, how: str) -> None:
+        if paths := [file.path for file in files_among(restored.files)]:
+            self._host.session.note(
+                f"The user has put these files back {how}: {named(paths, _NAMED_TO_MODEL)}."
+            )
+
+    def _note_left(self, paths: list[str]) -> None:
+        if paths:
+            self._host.session.note(
+                "These files have changed since the last message above, so read them before you "
+                f"rely on them: {named(paths, _NAMED_TO_MODEL)}."
+            )
+
+
+_WHICH_PART = Question(
+    "What should go back?",
+    [
+        Choice("both", "The files and the conversation"),
+        Choice("conversation", "Only the conversation"),
+        Choice("files", "Only the files"),
+    ],
+    code="rewind-part",
+)
+_KEEP_OR_FORCE = [
+    Choice("keep", "Leave those as they are, and restore the rest"),
+    Choice("force", "Restore those too", "/redo brings them back"),
+    Choice("cancel", "Cancel"),
+]
+
+
+def _wish(command: str, argument: str) -> _Wish:
+    wish = _Wish(command)
+    parts = ("files",) if command == "redo" else _PARTS
+    for word in argument.lower().split():
+        if word in parts:
+            wish.part = word
+        elif word in _CONTESTED:
+            wish.contested = word
+        elif command == "rewind" and word.isdecimal() and len(word) < 10:
+            wish.number = int(word)
+        else:
+            words = ["a prompt's number"] if command == "rewind" else []
+            raise UsageError(
+                f"/{command} does not know `{one_line(word, 40)}`. "
+                f"It takes: {', '.join([*words, *parts, *_CONTESTED])}."
+            )
+    return wish
+
+
+def _report(restored: Restored) -> list[str]:
+    files = files_among(restored.files)
+    lines = []
+    if put_back := [file for file in files if file.after]:
+        lines.append(f"Restored {summary(put_back)}")
+    if removed := [file for file in files if not file.after]:
+        lines.append(f"Removed {summary(removed)}")
+    if restored.kept:
+        lines.append(f"Left as they are, since someone else changed them: {named(restored.kept)}")
+    if failed := [f"{path} ({why})" for path, why in restored.failed.items()]:
+        lines.append(f"Could not restore {named(failed)}")
+    return lines
+
+
+def _not_covered(turns: Sequence[FilesChanged], *, unwatched: bool = True) -> list[str]:
+    changed = sorted({path for turn in turns for path in turn.uncovered})
+    folders = sorted({path for turn in turns for path in turn.unwatched}.difference(changed))
+    lines = [f"Changed, but not covered by snapshots: {named(changed)}"] if changed else []
+    if ".git" in changed:
+        lines.append("Commits and checkouts stand. `git reflog` lists them.")
+    if "." in folders:
+        lines.append("What commands changed is not covered, since there was no snapshot.")
+    elif folders and unwatched:
+        lines.append(f"Not covered, if a command changed anything in them: {named(folders)}")
+    return lines
+
+
+def _remark(file: FileChange, *, is_text: bool, has_hunks: bool) -> str | None:
+    before, after = file.before, file.after
+    if before and after and before.mode != after.mode:
+        return f"mode {stat.filemode(before.mode)} became {stat.filemode(after.mode)}"
+    if not after:
+        return "deleted"
+    if not is_text:
+        return "binary or over 2 MB, not shown"
+    if not has_hunks:
+        return "line ends or encoding changed" if before else "new and empty"
+    return None
