@@ -55,7 +55,7 @@ class Agent(Runtime):
         """
         text = clean(text)
         if self._closed:
-            raise UsageError("The agent is closed.")
+            raise UsageError("The agent is closed.", code="agent-closed")
         if not text.strip():
             raise UsageError("The prompt is empty.", code="empty-prompt")
         prompt = Prompt(text, images, clean(data))
@@ -166,4 +166,9 @@ async def _reaction(command: Command, argument: str) -> Reaction:
     except LowtideError:
         raise
     except Exception as error:  # a plugin's command may raise anything
-        raise LowtideError(f"/{command.name} failed: {error!r}") from error
+        raise LowtideError(
+            f"/{command.name} failed: {error!r}",
+            code="command-failed",
+            name=command.name,
+            error=repr(error),
+        ) from error

@@ -63,7 +63,11 @@ class _Commands:
         if argument == "reset":
             engine.forget_limits()
         elif argument:
-            raise UsageError("Write /context, or /context reset to forget a learnt window.")
+            raise UsageError(
+                "Write /context, or /context reset to forget a learnt window.",
+                code="usage",
+                usage="/context [reset]",
+            )
         view, budget = engine.view, engine.budget
         lines = [f"{view.count:,} tokens; trigger {budget.trigger:,}; window {budget.window:,}"]
         for kind, size in view.composition().items():
@@ -86,7 +90,11 @@ class _Commands:
 
     async def checkpoint(self, argument: str) -> str | Prefill:
         if argument and argument.split()[0] != "edit":
-            raise UsageError("Write /checkpoint edit TEXT to replace the summary with TEXT.")
+            raise UsageError(
+                "Write /checkpoint edit TEXT to replace the summary with TEXT.",
+                code="usage",
+                usage="/checkpoint edit TEXT",
+            )
         if text := argument.removeprefix("edit").strip():
             return await self._replace_summary(text)
         if (checkpoint := self._agent.engine.view.checkpoint) is None:
@@ -132,7 +140,7 @@ class _Commands:
 
     async def pin(self, text: str) -> str:
         if not text:
-            raise UsageError("Say what to pin: /pin TEXT.")
+            raise UsageError("Say what to pin: /pin TEXT.", code="usage", usage="/pin TEXT")
         self._agent.engine.pin(text)
         return f"Pinned as number {len(self._agent.engine.view.pins)}."
 
@@ -145,7 +153,7 @@ class _Commands:
         everything = which == "all" or (not which and len(pins) == 1)
         gone = [pin for n, pin in enumerate(pins, 1) if everything or which in (str(n), pin)]
         if not gone:
-            raise UsageError("No such pin. /pins lists their numbers.")
+            raise UsageError("No such pin. /pins lists their numbers.", code="no-pin")
         self._agent.engine.unpin(gone)
         return "\n".join(f"Unpinned: {pin}" for pin in gone)
 
@@ -153,12 +161,18 @@ class _Commands:
         """With --send, the model gets the result too: by itself, that of the last /recall."""
         if argument.split()[:1] != ["--send"]:
             self._recalled = await self._look_up(argument)
-            self._agent.host.tell("The model has not seen this. /recall --send passes it on.")
+            self._agent.host.tell(
+                "The model has not seen this. /recall --send passes it on.", code="recall-unseen"
+            )
             return self._recalled
         wanted = argument.removeprefix("--send").strip()
         found = await self._look_up(wanted) if wanted else self._recalled
         if not found:
-            raise UsageError("There is nothing to send yet. Write /recall --send TEXT.")
+            raise UsageError(
+                "There is nothing to send yet. Write /recall --send TEXT.",
+                code="usage",
+                usage="/recall --send TEXT",
+            )
         self._agent.session.note(prompt("user-recall", found=found))
         sent = "The model gets the result with its next request."
         return f"{found}\n\n{sent}" if wanted else sent

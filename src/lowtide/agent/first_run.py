@@ -90,7 +90,10 @@ def save(candidate: Candidate, options: Options) -> tuple[str, Path]:
     except OSError as error:
         raise StorageError(
             f"Cannot write {path}: {error.strerror}. Mend that, or set LOWTIDE_HOME to a folder "
-            "that you can write."
+            "that you can write.",
+            code="unwritable",
+            path=path,
+            reason=error.strerror,
         ) from error
     return entry.id, path
 

@@ -92,9 +92,16 @@ class _Goals:
             host.save(_KEY, None)
             return "The goal is cleared."
         if host.session.view.in_turn:
-            raise Busy("A goal needs an idle agent. Wait, or interrupt it first.")
+            raise Busy(
+                "A goal needs an idle agent. Wait, or interrupt it first.",
+                code="needs-idle",
+                what="/goal",
+            )
         if host.permissions.read_only_for:
-            raise UsageError("A goal cannot begin in plan mode. Accept the plan, or /plan off.")
+            raise UsageError(
+                "A goal cannot begin in plan mode. Accept the plan, or /plan off.",
+                code="goal-while-planning",
+            )
         if saved and argument == "resume":
             self._next = None if self._active else saved.goal  # a paused one gets its limits anew
             return Continue("Go on with the goal.")
@@ -102,7 +109,10 @@ class _Goals:
         if goal.max_cost:
             require_prices(host.model, "--max-cost")
         if goal.until and "bash" not in host.tools:
-            raise UsageError("--until runs its command with the bash tool. Enable tool-bash.")
+            raise UsageError(
+                "--until runs its command with the bash tool. Enable tool-bash.",
+                code="goal-needs-bash",
+            )
         self._next = goal
         return Prompt(goal.text)
 
@@ -110,7 +120,11 @@ class _Goals:
         if pursuit := self._active:
             self._host.badges[_KEY] = "goal"
             text = one_line(pursuit.goal.text, 80)
-            self._host.tell(f"A goal stands: {text}\n{_RESUME} /goal clear drops it.")
+            self._host.tell(
+                f"A goal stands: {text}\n{_RESUME} /goal clear drops it.",
+                code="goal-stands",
+                text=text,
+            )
 
     def before_step(self) -> Stop | None:
         if self._next:
@@ -143,7 +157,10 @@ class _Goals:
         if isinstance(verdict, Stop):
             self._pause("The work on the goal is paused.")
         elif verdict is None:
-            self._host.tell("The goal is met." if until else "The model says that the goal is met.")
+            self._host.tell(
+                "The goal is met." if until else "The model says that the goal is met.",
+                code="goal-met",
+            )
             self._pause("The goal is met, and no longer stands.")
             self._host.save(_KEY, None)
         return verdict
@@ -168,14 +185,18 @@ class _Goals:
     async def _checked(self, command: str) -> Continue | Stop | None:
         """The model can change what the check runs, so the check gets no more than its rights."""
         host = self._host
-        host.tell(f"Checking the goal: {one_line(command, 200)}")
+        host.tell(
+            f"Checking the goal: {one_line(command, 200)}",
+            code="goal-checking",
+            command=one_line(command, 200),
+        )
         timeout = self._settings.check_timeout_seconds * 1000
         output = await run_confined(host, command, timeoutMs=timeout)
         if output.ended == "declined":
             return Stop(f"The goal's check could not run. {output.content}", "blocked")
         if not output.error:
             return None
-        host.tell("The check failed, so the work goes on.")
+        host.tell("The check failed, so the work goes on.", code="goal-unmet")
         return Continue(prompt("goal-failed", command=command, output=as_text(host, output)))
 
     def _limit_met(self, pursuit: Pursuit) -> Stop | None:

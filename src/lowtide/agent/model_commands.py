@@ -30,7 +30,12 @@ def commands(agent: Runtime) -> list[Command]:
             levels = f"The effort is {before}. /effort takes: {', '.join(EFFORTS)}."
             return f"{levels} {_cache_cost(agent, 'After a change, the')}".rstrip()
         if wanted not in EFFORTS:
-            raise UsageError(f"There is no effort `{wanted}`. {suggest(wanted, EFFORTS)}")
+            raise UsageError(
+                f"There is no effort `{wanted}`. {suggest(wanted, EFFORTS)}",
+                code="unknown-name",
+                name=wanted,
+                choices=EFFORTS,
+            )
         chosen = {**(host.state(EFFORT) or {}), host.model.id: wanted}
         host.save(EFFORT, {key: level for key, level in chosen.items() if level != "default"})
         await agent.use_model(host.model.id)

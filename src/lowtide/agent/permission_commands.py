@@ -17,7 +17,12 @@ def commands(agent: Runtime) -> list[Command]:
             _remove(rules, numbers)
         elif argument:
             if (mode := next((mode for mode in MODES if mode == argument), None)) is None:
-                raise UsageError(f"There is no mode `{argument}`. {suggest(argument, MODES)}")
+                raise UsageError(
+                    f"There is no mode `{argument}`. {suggest(argument, MODES)}",
+                    code="unknown-name",
+                    name=argument,
+                    choices=MODES,
+                )
             agent.permissions.change(mode)
         lines = [f"{'*' if mode == agent.permissions.chosen else ' '} {mode}" for mode in MODES]
         if saved := rules.all():
@@ -36,5 +41,9 @@ def _remove(rules: Rules, numbers: list[str]) -> None:
     if numbers == ["all"]:
         numbers = list(numbered)
     elif not numbers or not all(number in numbered for number in numbers):
-        raise UsageError("Name a saved rule by the number that /permissions shows, or say all.")
+        raise UsageError(
+            "Name a saved rule by the number that /permissions shows, or say all.",
+            code="usage",
+            usage="/permissions remove N|all",
+        )
     rules.remove([numbered[number] for number in numbers])

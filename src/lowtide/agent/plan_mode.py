@@ -79,7 +79,11 @@ class _PlanMode:
             return self._leave()
         if argument in ("accept", "accept fresh"):
             if host.session.view.in_turn:
-                raise Busy("/plan accept needs an idle agent. Wait, or interrupt it first.")
+                raise Busy(
+                    "/plan accept needs an idle agent. Wait, or interrupt it first.",
+                    code="needs-idle",
+                    what="/plan accept",
+                )
             self._accept(fresh=argument != "accept")
             return Prompt(_GO)
         if argument == "edit":
@@ -99,7 +103,8 @@ class _PlanMode:
     def remind(self) -> None:
         if self._planning:
             self._host.tell(
-                "Plan mode is on. /plan shows where it stands, and /plan off leaves it."
+                "Plan mode is on. /plan shows where it stands, and /plan off leaves it.",
+                code="planning",
             )
 
     def inform(self) -> None:
@@ -134,7 +139,7 @@ class _PlanMode:
                 return
         except LowtideError as error:
             host.warn(str(error))
-        host.tell(_NEXT)
+        host.tell(_NEXT, code="plan-waits")
 
     def _leave(self) -> str:
         session = self._host.session
@@ -175,7 +180,11 @@ class _PlanMode:
             try:
                 await self._host.engine.hand_off("what carrying out the accepted plan will need")
             except LowtideError as error:
-                self._host.warn(f"The work starts without a fresh checkpoint. {error}")
+                self._host.warn(
+                    f"The work starts without a fresh checkpoint. {error}",
+                    code="no-fresh-start",
+                    error=error,
+                )
 
     def _presented(self) -> Planning:
         """A model may leave out the tags. Then its last answer is the plan."""

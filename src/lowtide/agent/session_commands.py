@@ -62,7 +62,10 @@ class _Commands:
         """The old session stays whole. The new one is a copy of its log, folded to nothing."""
         agent, source = self._agent, self._agent.session.id
         if not agent.session.view.items:
-            raise UsageError("There is nothing to hand off yet. /new starts an empty session.")
+            raise UsageError(
+                "There is nothing to hand off yet. /new starts an empty session.",
+                code="nothing-to-hand-off",
+            )
         await agent.switch(copy := agent.sessions.fork(source))
         try:
             checkpoint = await agent.engine.hand_off(focus)

@@ -126,7 +126,12 @@ class Execution:
             where = f": {error.filename}" if error.filename else ""
             output = Output(f"Error: {error.strerror or error}{where}", error=True)
         except Exception as error:  # a broken tool must not take the session with it
-            host.warn(f"The tool {self.call.name} failed: {error!r}")
+            host.warn(
+                f"The tool {self.call.name} failed: {error!r}",
+                code="tool-failed",
+                tool=self.call.name,
+                error=repr(error),
+            )
             output = Output(f"Error: the tool failed with {error!r}", error=True)
         output.seconds = round(max(0, time.monotonic() - host.permissions.waited - started), 4)
         await host.fire("after_tool", self.call, output)

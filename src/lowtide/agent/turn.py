@@ -91,7 +91,7 @@ class Turn:
             return self._ask_again(fault)
         self._faults = 0
         if reply.finish in ("length", "filtered"):
-            host.warn(_CUT_OFF if reply.finish == "length" else _FILTERED)
+            host.warn(_CUT_OFF if reply.finish == "length" else _FILTERED, code="cut-off")
         if not self._steering():
             verdict = await host.decide("after_turn", reply)
             if isinstance(verdict, Continue | Stop):
@@ -106,7 +106,7 @@ class Turn:
                 "/retry asks again, and `lowtide check-model` tries the server's tool calling.",
                 "no-answer",
             )
-        self._host.tell(f"The model's reply {fault}. Asking again.")
+        self._host.tell(f"The model's reply {fault}. Asking again.", code="asking-again")
         return Continue(f"Your last reply {fault}. Make a proper tool call, or give your answer.")
 
     def _steering(self) -> list[int]:

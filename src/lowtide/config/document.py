@@ -52,7 +52,9 @@ def parse(data: Any, where: str) -> Document:
         data = {"plugins": data}
     if not isinstance(data, dict | None):
         raise UsageError(
-            f"{where}: write a list of rows, or a mapping with `models` and `plugins`."
+            f"{where}: write a list of rows, or a mapping with `models` and `plugins`.",
+            code="bad-settings-shape",
+            file=where,
         )
     return convert(data or {}, Document, Place(where))
 
@@ -76,14 +78,23 @@ def load_yaml(path: Path, mode: str) -> Any:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
-            raise UsageError(f"{path} is over 1 MiB, which no settings need. Check the path.")
+            raise UsageError(
+                f"{path} is over 1 MiB, which no settings need. Check the path.",
+                code="file-too-large",
+                path=path,
+            )
         yaml = YAML(typ=mode, pure=True)
         yaml.preserve_quotes = True
         if mode == "safe":
             yaml.Constructor = Measured
         return yaml.load(data)
     except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        raise UsageError(
+            f"Cannot read {path}: {error.strerror}. Check the path.",
+            code="unreadable",
+            path=path,
+            reason=error.strerror,
+        ) from None
     except (YAMLError, AssertionError, *MALFORMED) as error:
         # Only the problem and its place: the parser's own message quotes the line, key and all.
         mark = getattr(error, "problem_mark", None)
@@ -95,7 +106,12 @@ def load_yaml(path: Path, mode: str) -> Any:
         near = data.split(b"\n")[max(0, mark.line - 1) : mark.line + 1] if mark else []
         if odd := re.search("[\xa0\u3000：]", b"".join(near).decode(errors="replace")):
             problem += f", and U+{ord(odd[0]):04X} here or just above is no plain space or colon"
-        raise UsageError(f"{place}: {problem}. Mend the YAML, and save it as UTF-8.") from None
+        raise UsageError(
+            f"{place}: {problem}. Mend the YAML, and save it as UTF-8.",
+            code="bad-yaml",
+            place=place,
+            problem=problem,
+        ) from None
 
 
 def expand(value: Any, environment: Mapping[str, str], missing: list[str]) -> Any:

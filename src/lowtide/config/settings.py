@@ -185,7 +185,12 @@ class Settings:
         listed: dict[str, resolution.Listed] = {}
         for model in layer.models or ():
             if model.id in listed:
-                raise UsageError(f"{where}: the model `{model.id}` is listed twice. Rename one.")
+                raise UsageError(
+                    f"{where}: the model `{model.id}` is listed twice. Rename one.",
+                    code="listed-twice",
+                    file=where,
+                    name=model.id,
+                )
             place = Place(where, model=model.id)
             listed[model.id] = resolution.resolve(model, place, self.environment)
             self._note_secrets(model.config, msgspec.to_builtins(listed[model.id].model.config))
@@ -197,7 +202,12 @@ class Settings:
         for entry in entries:
             row_id = self._identify(entry, where)
             if row_id in seen:
-                raise UsageError(f"{where}: the row `{row_id}` is listed twice. Merge the two.")
+                raise UsageError(
+                    f"{where}: the row `{row_id}` is listed twice. Merge the two.",
+                    code="listed-twice",
+                    file=where,
+                    name=row_id,
+                )
             seen.add(row_id)
             self._merge(row_id, entry, where, source)
 
@@ -226,7 +236,10 @@ class Settings:
         if kind is None and not is_plugin(name, self.home):
             advice = suggest(name.rpartition("/")[2].removeprefix("dsh-"), BUILTINS)
             raise UsageError(
-                f"{where}: unknown row `{name}`. {advice} A plugin needs `lowtide plugin add`."
+                f"{where}: unknown row `{name}`. {advice} A plugin needs `lowtide plugin add`.",
+                code="unknown-row",
+                file=where,
+                name=name,
             )
         return Row(name, kind or UNLOADED, NoSettings())
 

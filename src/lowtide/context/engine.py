@@ -195,7 +195,8 @@ class Engine:
         """Run micro-compaction now, and return the tokens freed."""
         if not (self.settings.micro and self.settings.micro.clearable_tools):
             raise UsageError(
-                "No tool's results may be cleared. Set compaction-micro's clearableTools."
+                "No tool's results may be cleared. Set compaction-micro's clearableTools.",
+                code="nothing-clearable",
             )
         rewrite = rewrites.clear(self.view, self.settings.micro)
         self._stages.commit(rewrite)
@@ -209,7 +210,12 @@ class Engine:
         """Tell the model a rule now, and again in every checkpoint."""
         pins, most = [*self.view.pins, clean(text)], self.budget.trigger // 8
         if (size := estimate("\n".join(pins))) > most:
-            raise UsageError(f"Pins would take {size:,} tokens, and {most:,} fit. /unpin some.")
+            raise UsageError(
+                f"Pins would take {size:,} tokens, and {most:,} fit. /unpin some.",
+                code="pins-full",
+                size=size,
+                most=most,
+            )
         self.journal.append(Pins(pins))
         self.journal.append(Note(block := pinned(pins[-1]), message_tokens(block)))
 

@@ -153,7 +153,14 @@ class Intake:
             path = held.keep()
         except OSError as error:
             cause = error.strerror or str(error)
-            self._journal.emit(Notice(f"A large result was not stored: {cause}.", warning=True))
+            self._journal.emit(
+                Notice(
+                    f"A large result was not stored: {cause}.",
+                    warning=True,
+                    code="not-stored",
+                    values={"cause": str(cause)},
+                )
+            )
             if size <= self._half_room and not spill.is_binary(held):
                 return _with_line(_whole(content), status), None
             return spill.preview(held, limit, f"the rest was not saved: {cause}", status), None

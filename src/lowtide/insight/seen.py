@@ -54,7 +54,7 @@ def seen_at(
         more = any(isinstance(later, Reply) for later in events)
         return Seen(view, event, steps_before, more, withheld, sure=bool(dialect))
     if seq:
-        raise UsageError(f"This log has no event {seq}. Reload the page.")
+        raise UsageError(f"This log has no event {seq}. Reload the page.", code="stale-page")
     steps = view.totals.steps
     problem = f"There is no step {step}: this session has {steps}."
     raise UsageError(problem, code="no-such-step", step=step, steps=steps)

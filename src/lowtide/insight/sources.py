@@ -36,12 +36,20 @@ def named(wanted: str | None, sessions: Sessions) -> list[Path]:
     path = Path(os.path.expanduser(wanted))  # noqa: PTH111 - pathlib's raises on an unknown user
     if os.path.isdir(path):  # noqa: PTH112 - and its tests raise on a name that is too long
         if not (logs := _in_folder(path)):
-            raise UsageError(f"{path} is a folder with no session log in it. Name a file.")
+            raise UsageError(
+                f"{path} is a folder with no session log in it. Name a file.",
+                code="not-a-log",
+                path=path,
+            )
         return logs
     if os.path.exists(path):  # noqa: PTH110
         return [path]
     if "/" in wanted or "." in wanted:
-        raise UsageError(f"There is no file {wanted}. Name a log file, or a session by its id.")
+        raise UsageError(
+            f"There is no file {wanted}. Name a log file, or a session by its id.",
+            code="no-log",
+            path=wanted,
+        )
     return [sessions.log_of(wanted)]
 
 

@@ -169,7 +169,14 @@ class HttpProvider:
     def _adopt(self, traits: Traits, emit: Emit) -> None:
         model = self.dialect.model
         if self.dialect.traits.cache_marks and not traits.cache_marks:
-            emit(Notice(f"{model.id} refuses cache marks, so they are left out.", warning=True))
+            emit(
+                Notice(
+                    f"{model.id} refuses cache marks, so they are left out.",
+                    warning=True,
+                    code="no-cache-marks",
+                    values={"model": model.id},
+                )
+            )
         self.dialect = type(self.dialect)(model, traits)
 
     async def _attempt(self, dialect: Dialect, request: Request, body: bytes, emit: Emit) -> Reply:
@@ -222,7 +229,7 @@ class HttpProvider:
                 f"what it should. {cache_remedy(model, model.traits)} "
                 "`lowtide check-model` tries the route."
             )
-            emit(Notice(text, warning=True))
+            emit(Notice(text, warning=True, code="cache-not-hit", values={"model": model.id}))
 
     def _retype(self, error: ModelError, request: Request) -> None:
         """Two refusals mean something else on some routes or requests."""

@@ -119,7 +119,11 @@ def connections_to(url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=_KEEPALIVE_SECONDS),
         )
     except OSError as error:
-        raise UsageError(f"Cannot load certificates ({error}). Check SSL_CERT_FILE.") from error
+        raise UsageError(
+            f"Cannot load certificates ({error}). Check SSL_CERT_FILE.",
+            code="bad-certificates",
+            error=error,
+        ) from error
 
 
 def _proxy_for(url: httpx2.URL) -> httpx2.Proxy | None:
@@ -136,7 +140,8 @@ def _proxy_for(url: httpx2.URL) -> httpx2.Proxy | None:
     except (httpx2.InvalidURL, ValueError):
         raise UsageError(
             f"The proxy in {url.scheme.upper()}_PROXY or ALL_PROXY is not a usable URL. "
-            "Write it as http://HOST:PORT or socks5://HOST:PORT."
+            "Write it as http://HOST:PORT or socks5://HOST:PORT.",
+            code="bad-proxy",
         ) from None
 
 

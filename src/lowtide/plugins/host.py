@@ -104,7 +104,12 @@ class Task(Struct, frozen=True, kw_only=True):
 
 def require_prices(model: Model, what: str) -> None:
     if model.config.prices is None:
-        raise UsageError(f"{what} needs prices. Set `prices` for the model {model.id}.")
+        raise UsageError(
+            f"{what} needs prices. Set `prices` for the model {model.id}.",
+            code="no-prices",
+            what=what,
+            model=model.id,
+        )
 
 
 class Host(Hooks):

@@ -42,7 +42,12 @@ def save(path: Path, parts: Iterable[str]) -> None:
         with open(path, "x", encoding="utf-8", opener=open_private) as file:
             file.writelines(parts)
     except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
+        raise UsageError(
+            f"Cannot write {path}: {error.strerror}. Name another file.",
+            code="unwritable",
+            path=path,
+            reason=error.strerror,
+        ) from None
 
 
 def _fenced(text: str, language: str = "") -> str:

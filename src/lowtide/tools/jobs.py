@@ -138,9 +138,15 @@ class Jobs:
             case ["stop", wanted] if wanted in map(str, running):
                 await running[int(wanted)].stop(by_user=True)
             case ["stop", wanted]:
-                raise UsageError(f"No job {wanted} is running. /jobs lists them.")
+                raise UsageError(
+                    f"No job {wanted} is running. /jobs lists them.", code="no-job", job=wanted
+                )
             case _:
-                raise UsageError("Write /jobs, /jobs stop ID or /jobs stop all.")
+                raise UsageError(
+                    "Write /jobs, /jobs stop ID or /jobs stop all.",
+                    code="usage",
+                    usage="/jobs [stop ID|all]",
+                )
         ended = [number for number, job in self._jobs.items() if job.task.done()]
         listed = sorted([*ended[-_ENDED_LISTED:], *self._running()])
         return "\n".join(map(self._row, listed)) or "There is no background job."

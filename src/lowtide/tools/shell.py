@@ -59,7 +59,11 @@ class Shell:
                 await host.permissions.require(asked)
                 return Access(host, widened=True)
             self._kept_narrow = True
-            host.warn(f"Commands cannot write in {access.workspace}. {asked.remedy}")
+            host.warn(
+                f"Commands cannot write in {access.workspace}. {asked.remedy}",
+                code="workspace-unwritable",
+                folder=access.workspace,
+            )
         return access
 
     async def run(

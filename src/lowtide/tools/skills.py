@@ -73,7 +73,7 @@ def _offer(
 ) -> None:
     async def run(name: str, arguments: str) -> Prompt:
         if not (template := found().get(name)) or not template.for_user:
-            raise UsageError(f"The file behind /{name} is gone.")
+            raise UsageError(f"The file behind /{name} is gone.", code="command-gone", name=name)
         text = template.filled(arguments)
         return Prompt(_introduced(host, template, text) if kind == "skill" else text)
 

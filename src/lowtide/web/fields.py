@@ -41,8 +41,10 @@ def fields_of(section: type, written: Mapping[str, Any], secrets: Collection[str
     def within(path: tuple[str, ...], schema: dict[str, Any], values: Any) -> Iterator[Field]:
         for key, inner in schema.get("properties", {}).items():
             inner, value = _resolved(inner, definitions), (values or {}).get(key)
-            if "properties" in inner and isinstance(value, dict | None) and len(path) < _DEEPEST:
-                yield from within((*path, key), inner, value)
+            if inner.get("properties") and isinstance(value, dict | None) and len(path) < _DEEPEST:
+                first, *rest = within((*path, key), inner, value)
+                first.description = first.description or inner.get("description", "")
+                yield from (first, *rest)
             else:
                 yield _field((*path, key), inner, value, secrets)
 

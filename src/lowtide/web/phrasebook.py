@@ -34,7 +34,9 @@ class PagePhrasebook(Phrasebook):
 
     def asked(self, key: str, english: str) -> str:
         """A command's question, by its code, or one of its choices, by `code/value`."""
-        return chinese("questions").get(key, english) if self.language == "zh" else english
+        if self.language == "zh" and key in chinese("questions"):
+            return chinese("questions")[key].format(english=english)
+        return english
 
     def error(self, error: Exception) -> str:
         """In Chinese it is worded from its code, or else its kind introduces the English."""

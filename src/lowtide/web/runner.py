@@ -187,6 +187,8 @@ class Runner:
                 self._taken.set()
             case TurnEnd() if started and time.monotonic() - started >= _LONG_TURN:
                 self.long_turn_end = event
+            case Notice(code="cut-off"):  # the reply itself says so, and for good
+                pass
             case Notice() | Retrying():
                 self.watched.tell(event)
             case SubagentEvent(event=Result() as result) if step := self._step_of(event, result):

@@ -89,10 +89,12 @@ def _hub(request: Request) -> Hub:
 def _source(request: Request) -> tuple[_Asked, _Source]:
     hub, asked = _hub(request), query(request, _Asked)
     if asked.sort and asked.sort not in wording.SORTS:
-        raise UsageError(f"That address is wrong: sort by one of {', '.join(wording.SORTS)}.")
+        raise UsageError(
+            f"That address is wrong: sort by one of {', '.join(wording.SORTS)}.", code="bad-address"
+        )
     path = sources.locate(asked.of.strip(), hub.sessions)
     if not path.is_file():
-        raise UsageError(f"{path} is not a regular file. Name a log.")
+        raise UsageError(f"{path} is not a regular file. Name a log.", code="not-a-log", path=path)
     ours = path == hub.sessions.folder / path.parent.name / "log.jsonl"
     return asked, _Source(path, hub.watch(path.parent.name) if ours else None)
 

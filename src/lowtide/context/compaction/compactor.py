@@ -148,16 +148,25 @@ class Compactor:
             if isinstance(written, Summary):
                 summary = written
             elif not required:
-                raise NotFolded(f"No summary: {str(written).rstrip('.')}. History is unchanged.")
+                raise NotFolded(
+                    f"No summary: {str(written).rstrip('.')}. History is unchanged.",
+                    code="no-summary",
+                    cause=str(written),
+                )
         return await self._commit(summary, budget, waiting_since=began)
 
     async def edit(self, text: str, budget: Budget) -> Checkpoint:
         """Put the user's version of the summary into the current checkpoint."""
         if (checkpoint := self._view.checkpoint) is None:
-            raise NotFolded("There is no checkpoint yet. /compact makes one.")
+            raise NotFolded("There is no checkpoint yet. /compact makes one.", code="no-checkpoint")
         most = shares.SUMMARY.of(shares.room(self._view, budget))
         if (size := tokens.estimate(text)) > most:
-            raise NotFolded(f"That summary has {size:,} tokens. Keep it within {most:,}.")
+            raise NotFolded(
+                f"That summary has {size:,} tokens. Keep it within {most:,}.",
+                code="too-long",
+                size=size,
+                most=most,
+            )
         await self.settle(0)
         summary = Summary(
             text=clean(text).strip(),
@@ -172,14 +181,17 @@ class Compactor:
         """Put back what the current checkpoint replaced, as the log has it."""
         view, checkpoint = self._view, self._view.checkpoint
         if checkpoint is None:
-            raise NotFolded("There is no compaction to undo.")
+            raise NotFolded("There is no compaction to undo.", code="no-compaction")
         before = View.of(takewhile(lambda e: e.seq < checkpoint.seq, self._journal.events()))
         span = before.items[: len(before.items) - len(before.kept_by(checkpoint))]
         count = view.scaled(view.size - checkpoint.tokens + sum(item.tokens for item in span))
         if count > budget.limit:
             raise ContextFull(
                 f"The context would be {count:,} tokens, and {budget.limit:,} fit. "
-                "Switch to a larger model, or look things up with /recall."
+                "Switch to a larger model, or look things up with /recall.",
+                code="would-not-fit",
+                size=count,
+                most=budget.limit,
             )
         if self._job:
             self._job.task.cancel()
@@ -235,7 +247,14 @@ class Compactor:
         journal.append(Breaker(failures + 1, until=journal.clock() + pause))
         meanwhile = "Folding with the ledger alone." if folding_anyway else "History is unchanged."
         text = f"The summary failed: {str(written).rstrip('.')}. {meanwhile}"
-        journal.emit(Notice(f"{text} Next try in {pause:.0f} s.", warning=True))
+        journal.emit(
+            Notice(
+                f"{text} Next try in {pause:.0f} s.",
+                warning=True,
+                code="summary-failed",
+                values={"cause": str(written), "seconds": f"{pause:.0f}"},
+            )
+        )
 
     def _log_abandoned(self, plan: FoldPlan, progress: Progress) -> None:
         """A request that is cut off reports no usage, so its cost is an estimate."""
@@ -261,7 +280,9 @@ class Compactor:
             journal.emit(
                 Notice(
                     f"{dropped} of your oldest messages no longer fit whole. The summary restates "
-                    "their instructions; /pin keeps a rule word for word."
+                    "their instructions; /pin keeps a rule word for word.",
+                    code="words-dropped",
+                    values={"count": str(dropped)},
                 )
             )
         await self._hooks.after_fold(checkpoint)

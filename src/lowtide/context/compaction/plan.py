@@ -65,7 +65,12 @@ def prepare(
 ) -> FoldPlan:
     """Plan `fold`, or raise `NotFolded`. One that is `required` takes any gain."""
     if (size := tokens.estimate(fold.focus)) > (most := budget.trigger // 8):
-        raise NotFolded(f"That focus has {size:,} tokens. Keep it within {most:,}.")
+        raise NotFolded(
+            f"That focus has {size:,} tokens. Keep it within {most:,}.",
+            code="too-long",
+            size=size,
+            most=most,
+        )
     room, items, earlier = shares.room(view, budget), view.items, view.checkpoint
     keep = None if everything else min(view.unscaled(fold.keep), shares.TAIL.of(room))
     span = items[: cut_for(items, keep)]

@@ -55,7 +55,12 @@ class Log:
             with self.path.open("rb") as file:
                 yield from self._convert(self._watched(file, progress))
         except OSError as error:
-            raise StorageError(f"Cannot read {self.path}: {error.strerror}.") from None
+            raise StorageError(
+                f"Cannot read {self.path}: {error.strerror}.",
+                code="unreadable",
+                path=self.path,
+                reason=error.strerror,
+            ) from None
 
     def records_of(self, path: Path) -> Iterator[Record]:
         try:
@@ -95,7 +100,10 @@ class Log:
         except json.JSONDecodeError as error:
             if error.msg != "Extra data":
                 raise UsageError(
-                    f"{self.path}:{error.lineno} is not valid JSON: {error.msg}. Mend that line."
+                    f"{self.path}:{error.lineno} is not valid JSON: {error.msg}. Mend that line.",
+                    code="bad-log-line",
+                    path=self.path,
+                    line=error.lineno,
                 ) from None
         except MALFORMED:
             pass
@@ -127,7 +135,9 @@ class Log:
                 return self._foreign(kind(self), chain(head, lines))
         raise UsageError(
             f"{self.path} is {'in no known format' if head else 'empty'}. Give a log of lowtide, "
-            "DSH, Claude Code, Codex or pi, or OpenAI-style messages as JSON or JSONL, in UTF-8."
+            "DSH, Claude Code, Codex or pi, or OpenAI-style messages as JSON or JSONL, in UTF-8.",
+            code="unknown-log",
+            path=self.path,
         )
 
     def _inside(self, line: bytes) -> Iterator[bytes]:

@@ -110,7 +110,12 @@ class Connection:
                 said = os.pread(errors.fileno(), _LAST_WORDS, max(0, size - _LAST_WORDS))
                 last = f" Its last output: {said.decode(errors='replace').strip()}" if said else ""
                 if cause and not self._settled.is_set():
-                    self._host.warn(f"The MCP server {self.name} did not start: {cause}{last}")
+                    self._host.warn(
+                        f"The MCP server {self.name} did not start: {cause}{last}",
+                        code="mcp-failed",
+                        server=self.name,
+                        cause=f"{cause}{last}",
+                    )
                 self._client, self._fault = None, cause + last
                 self._settled.set()
 

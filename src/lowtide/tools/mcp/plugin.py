@@ -86,7 +86,11 @@ class Plugin:
             if answer in ("trust", "never"):
                 await self._decide(self._project, trusted=answer == "trust")
             else:
-                host.tell(f"{self._project.path} is not used until you trust it. See /mcp.")
+                host.tell(
+                    f"{self._project.path} is not used until you trust it. See /mcp.",
+                    code="mcp-untrusted",
+                    path=self._project.path,
+                )
         if self._has_tools:
             # A note and not the system prompt, since the servers may differ on resuming.
             lines = [f"- {name} {each.description}".rstrip() for name, each in self._named.items()]
@@ -105,7 +109,9 @@ class Plugin:
     async def _command(self, argument: str) -> str:
         project = self._project
         if argument and (argument not in ("trust", "distrust") or project is None):
-            raise UsageError("/mcp trust and /mcp distrust are for a project's .mcp.json.")
+            raise UsageError(
+                "/mcp trust and /mcp distrust are for a project's .mcp.json.", code="no-mcp-file"
+            )
         if argument and project:
             await self._decide(project, trusted=argument == "trust")
         lines = [f"In use: {', '.join(self._named) or 'none'}"]
