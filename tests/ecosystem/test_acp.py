@@ -156,6 +156,14 @@ async def test_with_buttons_alone_edits_are_previewed_and_plans_accepted(lowtide
         await editor.say("Plan it.")
         assert editor.of("current_mode_update")[-1].current_mode_id == "workspace-write"
         assert (lowtide.workspace / "b.txt").exists()
+        assert "Changed 1 file" in editor.text()
+
+        await editor.say("/diff")
+        assert editor.text().startswith("```diff") and "+潮" in editor.text()
+        editor.answers = ["Write.", "The files and the conversation"]
+        await editor.say("/rewind")
+        assert "To change and send:\n```\nWrite.\n" in editor.text()
+        assert not (lowtide.workspace / "b.txt").exists()
 
 
 async def test_with_forms_a_plan_is_edited_and_a_refusal_explained(lowtide, server):

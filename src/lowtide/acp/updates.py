@@ -10,7 +10,7 @@ from lowtide.acp.content import diffs, said, text_block, thought, verbatim
 from lowtide.agent.activity import Activity, OpenCall
 from lowtide.agent.narration import narrate
 from lowtide.core import calls
-from lowtide.core.events import Reply, Result, User
+from lowtide.core.events import FilesChanged, Reply, Result, User
 from lowtide.core.live import Delta, Live, Notice, SubagentEvent, ToolStarted
 from lowtide.plugins.permissions import Approval
 from lowtide.tools.todo import todos_in
@@ -43,7 +43,7 @@ class Updates:
             case _:
                 yield from self._of_calls(event, within=None)
         if line := narrate(event):
-            yield (said if isinstance(event, Notice) else thought)(f"\n\n{line}\n\n")
+            yield (said if isinstance(event, Notice | FilesChanged) else thought)(f"\n\n{line}\n\n")
 
     def past(self, event: Live) -> Iterator[Any]:
         """For a session that is loaded, whose signals are long gone."""
