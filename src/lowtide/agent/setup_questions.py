@@ -40,7 +40,7 @@ class Setup:
                 candidate = Candidate(preset=preset) if preset else await self._server()
                 candidate = await self._working(await self._with_key(candidate))
                 model_id, path = first_run.save(candidate, self._options)
-                self._tell(f"Saved in {path}, which only you can read.")
+                self._tell(f"Saved as the default model in {path}, which only you can read.")
                 return model_id
         return None
 
