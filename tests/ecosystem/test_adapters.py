@@ -31,13 +31,20 @@ def pydantic_ai(server, window):
     return ask
 
 
+def chat_model(server):
+    from langchain_openai import ChatOpenAI
+
+    # Its shared client is never closed, and an open connection would outlive this test's loop.
+    given = {"default_headers": {"connection": "close"}, "max_retries": 0}
+    return ChatOpenAI(model="m", base_url=f"{server.url}/v1", api_key="k", **given)
+
+
 def langchain(server, window, *, sync=False):
     from langchain.agents import create_agent
-    from langchain_openai import ChatOpenAI
 
     from lowtide.api.langchain import ContextMiddleware
 
-    model = ChatOpenAI(model="m", base_url=f"{server.url}/v1", api_key="k", max_retries=0)
+    model = chat_model(server)
     middleware = [ContextMiddleware(window, 2048)]
     agent = create_agent(model, [look], system_prompt="You survey.", middleware=middleware)
 
@@ -83,3 +90,32 @@ async def test_a_long_run_fits_and_recalls_only_its_own_history(server, framewor
     assert 1 <= len(summaries) < 6 and summaries[-1].cached > summaries[-1].tokens / 2
     assert look("rock3")[-2000:].replace("\n", "\\n") in repr(history)
     assert "<checkpoint>" not in repr(history)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("sync", [False, True])
+async def test_langchains_summary_goes_through_inner_middleware_and_is_not_streamed(server, sync):
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import AgentMiddleware
+
+    from lowtide.api.langchain import ContextMiddleware
+
+    class Caching(AgentMiddleware):
+        def wrap_model_call(self, request, handler):
+            return handler(request.override(model_settings={"prompt_cache_key": "marked"}))
+
+        async def awrap_model_call(self, request, handler):
+            return await self.wrap_model_call(request, handler)
+
+    script = iter([*(Say(calls=[call("look", name=f"pool{n}")]) for n in range(9)), "Done."])
+    server.fallback = lambda seen: SUMMARY if is_summary(seen) else next(script)
+    model = chat_model(server)
+    agent = create_agent(model, [look], middleware=[ContextMiddleware(16384, 2048), Caching()])
+    state = {"messages": [("user", RULE)]}
+    if sync:
+        streamed = await asyncio.to_thread(list, agent.stream(state, stream_mode="messages"))
+    else:
+        streamed = [each async for each in agent.astream(state, stream_mode="messages")]
+    said = "".join(message.text for message, _ in streamed if message.type != "tool")
+    assert said == "Done." and SUMMARY in server.steps[-1].text
+    assert {seen.body.get("prompt_cache_key") for seen in server.requests} == {"marked"}

@@ -16,8 +16,9 @@ from scripted import SUMMARY, Say, call
 from work import breaks, prose
 
 import lowtide as api
-from lowtide.api.styles import OpenAI
+from lowtide.context.view import View
 from lowtide.core.events import Checkpoint
+from lowtide.mirror.vendors import OpenAI
 
 RULE = "Never touch the harbour wall."
 PURPOSE = {"X-Request-Purpose": "compaction"}
@@ -192,6 +193,58 @@ def test_an_edit_in_place_reaches_the_checkpoint_and_recall():
     assert "Use oak." not in str(sent := context.fit(history)) and "Use elm." in str(sent)
     assert context.recall({"query": "oak"}).startswith("Nothing")
     assert context.fit(history[:4]) == history[:4]
+
+
+@pytest.mark.parametrize("back", [1, 2, 3, 4, 5])
+def test_an_edit_of_the_tail_does_not_survive_in_the_summary(back):
+    def summarize(asked):  # as a model would, it mentions the last things that it saw
+        return f"{SUMMARY}\n{' '.join(re.findall(r'Step [0-9]+[.]', str(asked.messages))[-9:])}"
+
+    context = api.Context(16384, summarize=summarize)
+    history = [{"role": "user", "content": RULE}]
+    while "<checkpoint>" not in str(context.fit(history)):
+        history += steps(1, len(history))
+    edited = history[-2 * back]
+    said, edited["content"] = edited["content"], "Withdrawn."
+    assert said not in str(context.fit(history))
+
+
+@pytest.mark.parametrize("pinned", [0, 1])
+def test_a_host_that_sends_only_its_latest_messages_pays_for_few_summaries(pinned):
+    summaries, folds = [], []
+    context = api.Context(
+        32768,
+        summarize=lambda asked: summaries.append(asked) or SUMMARY,
+        on_event=lambda event: isinstance(event, Checkpoint) and folds.append(event),
+    )
+    history, before, broken = [{"role": "user", "content": RULE}], [], 0
+    for number in range(300):
+        history += step(number, prose(f"rock{number}", 300))
+        window = history if len(history) <= 201 else history[:pinned] + history[-200:]
+        sent = context.fit(window)
+        broken, before = broken + (sent[: len(before)] != before), sent
+    assert 1 < len(summaries) < 12 and broken == len(folds)
+    assert RULE in sent[0]["content"] and sent[-1] is history[-1]
+
+
+def test_what_a_sliding_window_drops_before_any_fold_is_not_sent_or_counted():
+    context, history = api.Context(1_000_000), steps(10)
+    for number in range(10, 40):
+        history = history[2:] + steps(1, number)
+        assert context.fit(history) == history
+    fresh = api.Context(1_000_000)
+    fresh.fit(history)
+    assert context.tokens == fresh.tokens
+
+
+def test_replacing_the_last_message_costs_the_same_however_long_the_history_is(monkeypatch):
+    applied, apply = [], View.apply
+    monkeypatch.setattr(View, "apply", lambda view, event: applied.append(0) or apply(view, event))
+    context, history = api.Context(1_000_000), [{"role": "user", "content": RULE}]
+    for number in range(100):
+        history += step(number, "A rock.")
+        context.fit([*history, {"role": "user", "content": f"It is {number} o'clock."}])
+    assert len(applied) < 100 * 10
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 6)), max_size=8))

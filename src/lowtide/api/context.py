@@ -7,27 +7,28 @@ from typing import Any, Literal
 import msgspec
 
 from lowtide.api.bridge import called, wait
-from lowtide.api.journal import HostJournal
-from lowtide.api.mirror import Mirror
-from lowtide.api.styles import Anthropic, OpenAI, Style, plain
 from lowtide.config.model import default_output
 from lowtide.context import recall
 from lowtide.context.compaction.summary import SummaryModel
 from lowtide.context.engine import Engine
 from lowtide.context.settings import ContextSettings
-from lowtide.core.errors import ModelError, ToolError, UsageError
-from lowtide.core.events import Reply, Route, ToolSpec
+from lowtide.core.errors import ModelError, UsageError
+from lowtide.core.events import Reply, Route
 from lowtide.core.live import Emit
 from lowtide.core.prices import Prices, Usage
 from lowtide.core.request import Request
 from lowtide.core.text import clean
 from lowtide.core.tokens import estimate
 from lowtide.core.vendor import text_of, usage_of
+from lowtide.mirror import recalling
+from lowtide.mirror.journal import HostJournal
+from lowtide.mirror.mirror import Frame, History, Mirror
+from lowtide.mirror.rendering import render
+from lowtide.mirror.styles import Style, plain, spec_of
+from lowtide.mirror.vendors import Anthropic, OpenAI, Responses
 from lowtide.models.faults import reported
-from lowtide.plugins import Tool
 
-_STYLES = {"openai": OpenAI, "anthropic": Anthropic}
-RECALL = Tool(recall.NAME, recall.DESCRIPTION, recall.Recall, NotImplemented, True).spec()
+_STYLES = {"openai": OpenAI, "anthropic": Anthropic, "responses": Responses}
 
 
 class SummaryRequest(msgspec.Struct, frozen=True):
@@ -58,7 +59,7 @@ class Context:
         window: int,
         max_output: int | None = None,
         *,
-        style: Literal["openai", "anthropic"] | Style = "openai",
+        style: Literal["openai", "anthropic", "responses"] | Style = "openai",
         system: Any = None,
         tools: Sequence[Any] = (),
         summarize: Summarize | None = None,
@@ -71,16 +72,16 @@ class Context:
             raise UsageError(f"There is no style {style!r}. Use one of: {', '.join(_STYLES)}.")
         self._style = style if isinstance(style, Style) else _STYLES[style]()
         self.system, self.tools, self.summarize = system, list(tools), summarize
-        if recall.NAME not in (_spec(tool).name for tool in self.tools):
-            self.tools.append(self._style.tool(RECALL))
+        if recall.NAME not in (spec_of(tool).name for tool in self.tools):
+            self.tools.append(self._style.tool(recalling.RECALL))
         # What to ask for with the messages that `fit` last returned.
         self.max_tokens = max_output or default_output(window)
-        self._route = Route("host", window, self.max_tokens, None, prices, cache_ttl)
-        self._settings = settings or ContextSettings()
-        self._journal, self._mirror = HostJournal(time.time), Mirror(self._style)
-        self._journal.listeners += [on_event] if on_event else []
-        self._engine = self._new_engine()
-        self._history: list[Any] = []
+        route = Route("host", window, self.max_tokens, prices=prices, cache_ttl=cache_ttl)
+        journal = HostJournal(time.time)
+        journal.listeners += [on_event] if on_event else []
+        author = SummaryModel("host", self._summary, prices) if summarize else None
+        self._engine = Engine(journal, settings or ContextSettings(), route, author)
+        self._mirror, self._history = Mirror(journal), History([], [], self._style)
         self._sent = 0
 
     @property
@@ -96,19 +97,13 @@ class Context:
         return wait(self.afit(history, usage))
 
     async def afit(self, history: Sequence[Any], usage: Any = None) -> list[Any]:
-        history, counted, mirror = list(history), _usage(usage), self._mirror
-        if (seq := mirror.parted(history)) is not None:
-            self._journal.rewind(seq)
-            self._engine = self._new_engine()
-        self._history = history
-        mirror.take(history, self._engine, counted, self._sent)
-        envelope, specs = self._engine.view.envelope, [*map(_spec, self.tools)]
-        system = clean(text_of(self.system) + mirror.system)
-        if (system, specs) != (envelope.system, envelope.tools):
-            self._engine.begin(system, specs)
-        request = await self._engine.prepare()
-        self._sent, self.max_tokens = self._engine.view.size, request.max_tokens
-        return mirror.render(history, request.items, request.rewritten)
+        messages, engine = list(history), self._engine
+        self._history = History(messages, prints=messages, style=self._style)
+        frame = Frame(text_of(self.system), [*map(spec_of, self.tools)], recall.NAME)
+        self._mirror.take(self._history, frame, engine, usage=_usage(usage), sent=self._sent)
+        request = await engine.prepare()
+        self._sent, self.max_tokens = engine.view.size, request.max_tokens
+        return render(self._history, self._mirror.reflections, request.items, request.rewritten)
 
     def recover(self, error: BaseException | str) -> bool:
         """Report a request's failure. True means that room was made: `fit` and try again."""
@@ -130,25 +125,13 @@ class Context:
 
     def recall(self, arguments: str | Mapping[str, Any]) -> str:
         """The result of a call of the `recall` tool, given its arguments as JSON or as a dict."""
-        try:
-            given = (
-                msgspec.json.decode(arguments or "{}") if isinstance(arguments, str) else arguments
-            )
-            stated = {k: v for k, v in msgspec.convert(given, dict).items() if v is not None}
-            asked = msgspec.convert(stated, recall.Recall, strict=False)
-            return recall.recall(self._journal, asked, self._engine.intake().limit)
-        except (msgspec.MsgspecError, ToolError, UnicodeError, RecursionError) as error:
-            return f"Error: {error}"
-
-    def _new_engine(self) -> Engine:
-        writer = SummaryModel("host", self._summary, self._route.prices) if self.summarize else None
-        return Engine(self._journal, self._settings, self._route, writer)
+        return recalling.answer(self._engine.journal, arguments, self._engine.intake().limit)
 
     async def _summary(self, request: Request, emit: Emit) -> Reply:
         *items, instruction = request.items
         text = recall.text_of(instruction) or ""
-        if request.envelope is self._engine.view.envelope:
-            messages = self._mirror.render(self._history, items, request.rewritten)
+        if items:
+            messages = render(self._history, self._mirror.reflections, items, request.rewritten)
             messages.append(self._style.user(text))
             asked = SummaryRequest(messages, self.tools, self.system, request.max_tokens)
         else:
@@ -162,15 +145,6 @@ class Context:
             return Reply(written, usage=_usage(usage) or Usage(0, estimate(written)))
         except Exception as error:  # the host's code may raise anything
             raise _refusal(error) from error
-
-
-def _spec(tool: Any) -> ToolSpec:
-    if isinstance(tool, ToolSpec):
-        return tool
-    fields = plain(tool)
-    fields = fields.get("function", fields)
-    schema = fields.get("parameters") or fields.get("input_schema") or {}
-    return ToolSpec(fields.get("name", ""), fields.get("description") or "", schema)
 
 
 def _usage(given: Any) -> Usage | None:

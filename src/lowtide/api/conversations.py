@@ -5,10 +5,10 @@ from threading import Lock
 from typing import Any, TypedDict, Unpack
 
 from lowtide.api.context import Context, Summarize
-from lowtide.api.styles import Style
 from lowtide.context.settings import ContextSettings
 from lowtide.core.live import Emit
 from lowtide.core.prices import Prices
+from lowtide.mirror.styles import Style
 
 _KEPT = 256  # an older one is made again from its history, at the price of one summary
 

@@ -3,9 +3,13 @@
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any, Unpack
 
-from lowtide.api.context import RECALL, Context, SummaryRequest
+from lowtide.api.context import Context, Summarize, SummaryRequest
 from lowtide.api.conversations import ContextOptions, Conversations
-from lowtide.api.styles import (
+from lowtide.config.extras import missing_extra
+from lowtide.core.prices import Usage
+from lowtide.core.vendor import call_of
+from lowtide.mirror.recalling import RECALL
+from lowtide.mirror.styles import (
     REST,
     Piece,
     Shorter,
@@ -14,9 +18,6 @@ from lowtide.api.styles import (
     text_and_media,
     without_signed,
 )
-from lowtide.config.extras import missing_extra
-from lowtide.core.prices import Usage
-from lowtide.core.vendor import call_of
 
 try:
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -28,6 +29,7 @@ try:
         SystemMessage,
         ToolMessage,
     )
+    from langchain_core.runnables import RunnableConfig, RunnableLambda
     from langchain_core.tools import BaseTool, StructuredTool
     from langchain_core.utils.function_calling import convert_to_openai_tool
     from langgraph.config import get_config
@@ -36,6 +38,8 @@ except ImportError as error:
 
 Request = ModelRequest[Any]
 Response = ModelResponse[Any]
+
+_UNSTREAMED: RunnableConfig = {"tags": ["nostream"]}  # a summary is not the agent's words
 
 
 class ContextMiddleware(AgentMiddleware[Any, Any]):
@@ -55,7 +59,12 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
         self.tools = [StructuredTool.from_function(recall, description=RECALL.description)]
 
     def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Response:
-        context = self._context(request)
+        # Through the handler, so that inner middleware marks the cache as it does for a step.
+        def summarize(asked: SummaryRequest) -> tuple[str | None, Usage | None]:
+            call = RunnableLambda[Request, Response](lambda inner: handler(inner))
+            return _summary(call.invoke(_asking(request, asked), _UNSTREAMED))
+
+        context = self._context(request, summarize)
         while True:
             fitted = context.fit(request.messages, _last_usage(request))
             try:
@@ -67,7 +76,14 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
     async def awrap_model_call(
         self, request: Request, handler: Callable[[Request], Awaitable[Response]]
     ) -> Response:
-        context = self._context(request)
+        async def inner_call(inner: Request) -> Response:
+            return await handler(inner)
+
+        async def summarize(asked: SummaryRequest) -> tuple[str | None, Usage | None]:
+            call = RunnableLambda[Request, Response](inner_call)
+            return _summary(await call.ainvoke(_asking(request, asked), _UNSTREAMED))
+
+        context = self._context(request, summarize)
         while True:
             fitted = await context.afit(request.messages, _last_usage(request))
             try:
@@ -76,18 +92,7 @@ class ContextMiddleware(AgentMiddleware[Any, Any]):
                 if not await context.arecover(error):
                     raise
 
-    def _context(self, request: Request) -> Context:
-        def summarize(asked: SummaryRequest) -> tuple[str | None, Usage | None]:
-            model: Any = request.model.bind(**request.model_settings)
-            messages = asked.messages
-            if asked.tools:
-                model = request.model.bind_tools(request.tools, **request.model_settings)
-                messages = [*filter(None, [request.system_message]), *messages]
-            reply = model.invoke(messages, {"tags": ["nostream"]})  # not shown as the agent's words
-            ending = reply.response_metadata
-            cut = ending.get("finish_reason", ending.get("stop_reason")) in ("length", "max_tokens")
-            return None if cut or reply.tool_calls else reply.text, _usage(reply)
-
+    def _context(self, request: Request, summarize: Summarize) -> Context:
         tools = [convert_to_openai_tool(t) if isinstance(t, BaseTool) else t for t in request.tools]
         system = request.system_prompt or ""
         return self._conversations.for_step(_key(request.state), system, tools, summarize)
@@ -122,6 +127,25 @@ class LangChain(Style):
         return message if content is None else message.model_copy(update={"content": content})
 
 
+def _asking(request: Request, asked: SummaryRequest) -> Request:
+    if asked.tools:
+        return request.override(messages=asked.messages)
+    return request.override(
+        messages=asked.messages,
+        system_message=None,
+        tools=[],
+        tool_choice=None,
+        response_format=None,
+    )
+
+
+def _summary(response: Response) -> tuple[str | None, Usage | None]:
+    reply = next(message for message in response.result if isinstance(message, AIMessage))
+    ending = reply.response_metadata
+    cut = ending.get("finish_reason", ending.get("stop_reason")) in ("length", "max_tokens")
+    return None if cut or reply.tool_calls else reply.text, _usage(reply)
+
+
 def _key(state: Any) -> Hashable:
     """With no thread, the id that LangGraph gave the first message tells conversations apart."""
     thread = get_config().get("configurable", {}).get("thread_id")
@@ -136,5 +160,9 @@ def _usage(reply: AIMessage) -> Usage | None:
     if not (used := reply.usage_metadata):
         return None
     details = used.get("input_token_details", {})
-    cached = (details.get("cache_read"), details.get("cache_creation"))
-    return Usage(used["input_tokens"], used["output_tokens"], *cached)
+    return Usage(
+        used["input_tokens"],
+        used["output_tokens"],
+        cache_read=details.get("cache_read"),
+        cache_write=details.get("cache_creation"),
+    )

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
-from lowtide.api.context import RECALL, SummaryRequest
+from lowtide.api.context import SummaryRequest
 from lowtide.api.conversations import ContextOptions, Conversations
-from lowtide.api.styles import Piece, Shorter, Style
 from lowtide.config.extras import missing_extra
 from lowtide.core.events import Call, ToolSpec
 from lowtide.core.prices import Usage
+from lowtide.mirror.recalling import RECALL
+from lowtide.mirror.styles import Piece, Shorter, Style
 
 try:
     from pydantic_ai import FunctionToolset, RetryModelRequest, RunContext, Tool
@@ -35,8 +36,14 @@ class ContextCapability(AbstractCapability[Any]):
         async def recall(ctx: RunContext[Any], /, **arguments: Any) -> str:
             return self._conversations[ctx.conversation_id].recall(arguments)
 
-        spec = (RECALL.name, RECALL.description, RECALL.parameters)
-        return FunctionToolset([Tool.from_schema(recall, *spec, takes_ctx=True)])
+        tool = Tool.from_schema(
+            recall,
+            name=RECALL.name,
+            description=RECALL.description,
+            json_schema=RECALL.parameters,
+            takes_ctx=True,
+        )
+        return FunctionToolset([tool])
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -121,13 +128,9 @@ def _part(part: Any, shorter: Shorter | None) -> Any:
 
 
 def _words(item: object) -> str:
-    return (
-        item
-        if isinstance(item, str)
-        else item.content
-        if isinstance(item, parts.TextContent)
-        else ""
-    )
+    if isinstance(item, parts.TextContent):
+        return item.content
+    return item if isinstance(item, str) else ""
 
 
 def _attached(part: Any) -> list[Any]:
@@ -138,10 +141,11 @@ def _attached(part: Any) -> list[Any]:
 
 def _usage(response: ModelResponse) -> Usage | None:
     used = response.usage
-    counts = (
+    if not used.input_tokens:
+        return None
+    return Usage(
         used.input_tokens,
         used.output_tokens,
-        used.cache_read_tokens,
-        used.cache_write_tokens,
+        cache_read=used.cache_read_tokens,
+        cache_write=used.cache_write_tokens,
     )
-    return Usage(*counts) if used.input_tokens else None
