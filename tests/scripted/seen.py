@@ -153,7 +153,11 @@ def _responses(body):
     items = body["input"]
     for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
         kind = item.get("type", "message")
-        if kind == "function_call_output":
+        if kind in ("additional_tools", "configuration_update"):
+            continue
+        if kind == "agent_message":
+            messages.append(_message("user", item["content"]))
+        elif kind in ("function_call_output", "custom_tool_call_output"):
             messages.append(_message("tool", item["output"], call_id=item["call_id"]))
         elif kind == "message" and item["role"] != "assistant":
             messages.append(_message(item["role"], item["content"]))
@@ -167,6 +171,9 @@ def _responses(body):
 def _extend(message, kind, item):
     if kind == "function_call":
         message.calls.append(ToolCall(item["name"], item["arguments"], item["call_id"]))
+    elif kind == "custom_tool_call":
+        given = json.dumps({"input": item["input"]})
+        message.calls.append(ToolCall(item["name"], given, item["call_id"]))
     elif kind == "message":
         message.parts += _message("assistant", item["content"]).parts
     elif "encrypted_content" in item:

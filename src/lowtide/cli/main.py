@@ -13,7 +13,7 @@ from lowtide.core.text import inert
 
 COMMANDS = (
     *("chat", "run", "setup", "demo", "web", "stats", "doctor", "replay"),
-    *("sessions", "config", "check-model", "plugin", "acp", "completion"),
+    *("sessions", "config", "check-model", "plugin", "acp", "gateway", "wrap", "completion"),
 )
 INTERRUPTED = 130
 

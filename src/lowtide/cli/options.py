@@ -26,19 +26,20 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 profile_option = click.option("--profile", metavar="NAME", help="Use HOME/profiles/NAME.yml too.")
+patch_option = click.option(
+    "--patch",
+    "patches",
+    multiple=True,
+    type=click.Path(),
+    metavar="FILE",
+    help="One more settings file. Repeatable; later wins.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 # The parameters are `profile`, `patches` and `model`.
 settings_options = _together(
     profile_option,
-    click.option(
-        "--patch",
-        "patches",
-        multiple=True,
-        type=click.Path(),
-        metavar="FILE",
-        help="One more settings file. Repeatable; later wins.",
-    ),
+    patch_option,
     click.option("--model", metavar="ID", help="A listed or known model."),
 )
 

@@ -1,0 +1,135 @@
+"""A client's request to a model, understood: whose it is, and what may be done with it."""
+
+from functools import lru_cache
+from hashlib import sha256
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from lowtide.config.catalog import HOUR, hour_long
+from lowtide.config.model import Model, default_output
+from lowtide.config.settings import Settings
+from lowtide.config.traits import traits_of
+from lowtide.context.settings import ContextSettings
+from lowtide.core.errors import UsageError
+from lowtide.core.events import Route
+from lowtide.core.redactor import Redactor
+from lowtide.gateway import clients
+from lowtide.gateway.clients import Client, Headers
+from lowtide.gateway.formats import Body, Format
+from lowtide.gateway.stores import PREFIX
+from lowtide.gateway.upstream import Outgoing, unpacked
+from lowtide.mirror.mirror import Frame, History
+
+Observed = Literal["asked", "subscription", "safeguards"]
+
+_NOTHING = ContextSettings(spill=None, pruner=None, compaction=None, planner=None)
+_SHORTEST_KEY = 12  # a local server's made-up key may be an ordinary word
+
+
+class UnknownModel(Exception):
+    pass
+
+
+class Terms(Struct, frozen=True):
+    """All that logging a request takes. It is small, and outlives the request's body."""
+
+    harness: str
+    route: Route
+    settings: ContextSettings
+    redactor: Redactor
+    observed: Observed | None
+
+
+class Asked(Struct, frozen=True):
+    outgoing: Outgoing
+    body: Body
+    history: History
+    frame: Frame
+    client: Client
+    terms: Terms
+    name: str  # of its conversation
+    aside: bool
+
+
+class Reading:
+    def __init__(self, settings: Settings, *, observe: bool) -> None:
+        self._settings, self._observe = settings, observe
+        self._model = lru_cache(256)(self._find)
+
+    def __call__(self, format: Format, outgoing: Outgoing, headers: Headers) -> Asked:
+        """Raises `UnknownModel`, `TooLarge`, or whatever a malformed request leads to."""
+        body = Body(format, unpacked(outgoing.body, headers.get("content-encoding", "").lower()))
+        client, frame, model = clients.client_of(headers), body.frame(), self._model(body.model)
+        if model is None:
+            raise UnknownModel(body.model)
+        traits = traits_of(body.model, outgoing.url, format.provider)
+        bound = traits.binds_thinking and not traits.keep_reasoning
+        history = History(body.messages, body.prints(), format.style(client.voice, bound=bound))
+        credentials, observed = clients.credentials(headers), self._observed(body, headers)
+        settings = _NOTHING if observed else self._settings.context(model)
+        if not frame.recall:  # what is spilled could not be fetched
+            settings = structs.replace(settings, spill=None)
+        terms = Terms(
+            harness=f"gateway/{client.name}",
+            route=_route(model, body),
+            settings=settings,
+            redactor=Redactor(key for key in credentials if len(key) >= _SHORTEST_KEY),
+            observed=observed,
+        )
+        ids = [headers.get(header, "") for header in client.ids] or _opening(history)
+        # A request that goes unchanged is logged apart: the model saw another context.
+        kind = "observed" if observed else "shaped"
+        cap = body.cap()
+        return Asked(
+            outgoing=outgoing,
+            body=body,
+            history=history,
+            frame=frame,
+            client=client,
+            terms=terms,
+            name=name_of(*credentials, format.provider, kind, client.name, *ids),
+            aside=(
+                clients.is_declared_aside(headers)
+                or (client.known and not frame.tools)
+                or (cap is not None and cap <= 1)  # it only renews the cache
+            ),
+        )
+
+    def _observed(self, body: Body, headers: Headers) -> Observed | None:
+        if self._observe:
+            return "asked"
+        if clients.is_subscription(headers):
+            return "subscription"
+        return "safeguards" if body.get("safeguards") is not None else None
+
+    def _find(self, name: str) -> Model | None:
+        listed = (each.model for each in self._settings.listed.values())
+        try:
+            model = next((m for m in listed if m.name == name), None)
+            model = model or self._settings.find(name).model
+        except UsageError:
+            return None
+        return model if model.config.context_window else None
+
+
+def name_of(*parts: str) -> str:
+    """The credential is among the parts, so no other caller can come to the same name."""
+    return PREFIX + sha256(ascii(parts).encode()).hexdigest()[:32]
+
+
+def _opening(history: History) -> list[str]:
+    """The person's first words. A system prompt is the same for many, and changes with the date."""
+    pieces = (piece for at in range(len(history.messages)) for piece in history.read(at))
+    return [next((piece.text for piece in pieces if piece.kind == "user"), "")]
+
+
+def _route(model: Model, body: Body) -> Route:
+    config = model.config
+    window, prices, ttl = config.context_window or 0, config.prices, config.cache_ttl_seconds
+    output = config.max_output_tokens or default_output(window)
+    if (body.mark() or {}).get("ttl") == "1h" and (ttl or 0) < HOUR:
+        prices, ttl = prices and hour_long(prices), HOUR
+    # The client's limit on the reply goes through as it is, so there must be room for that.
+    output = max(output, min(body.cap() or 0, window // 2))
+    return Route(model.name, window=window, max_output=output, prices=prices, cache_ttl=ttl)

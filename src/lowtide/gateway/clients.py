@@ -1,0 +1,74 @@
+"""What a request's headers say: which client sent it, for which conversation, and as whom."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from lowtide.gateway import voices
+from lowtide.mirror.styles import Voice
+from lowtide.models.wire import decode
+
+Headers = Mapping[str, str]  # names in lower case
+
+CONVERSATION_HEADER = "x-lowtide-conversation"
+PI_HEADER = "x-lowtide-pi-session"  # pi sends no id, so `wrap` makes it send this
+_CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+
+
+class Client(Struct, frozen=True):
+    """`ids` are the headers that name a conversation: the first does, and any others narrow it."""
+
+    name: str
+    ids: tuple[str, ...]
+    voice: Voice
+    agent: str = ""  # how its User-Agent begins, if the first id is not its alone
+    known: bool = True  # its steps have tools, and its subagents have ids of their own
+
+
+_CLIENTS = (
+    Client(
+        "claude-code", ("x-claude-code-session-id", "x-claude-code-agent-id"), voices.ClaudeCode()
+    ),
+    Client("codex", ("thread-id",), voices.Codex()),
+    Client("opencode", ("x-session-id",), voices.Common(), agent="opencode"),
+    Client("pi", (PI_HEADER,), voices.Common()),
+    Client("dsh", ("x-deepseek-harness-session-id",), voices.Dsh()),
+    *(
+        Client("other", (header,), voices.Common(), known=False)
+        for header in (CONVERSATION_HEADER, "x-session-id", "session-id")
+    ),
+)
+_NAMELESS = Client("other", (), voices.Common(), known=False)
+
+
+def client_of(headers: Headers) -> Client:
+    agent = headers.get("user-agent", "")
+    fitting = (c for c in _CLIENTS if headers.get(c.ids[0]) and agent.startswith(c.agent))
+    return next(fitting, _NAMELESS)
+
+
+def credentials(headers: Headers) -> list[str]:
+    """Each without its scheme, so that a key is the same caller in either kind of header."""
+    given = {headers.get(name, "").rpartition(" ")[2] for name in _CREDENTIALS}
+    return sorted(given - {""})
+
+
+def is_subscription(headers: Headers) -> bool:
+    """Whether the caller has logged in to a plan, whose terms allow only the client's requests."""
+    return (
+        "chatgpt-account-id" in headers
+        or "oauth" in headers.get("anthropic-beta", "")
+        or headers.get("authorization", "").startswith("Bearer sk-ant-oat")
+    )
+
+
+def is_declared_aside(headers: Headers) -> bool:
+    """Whether the client says that this is no step: a title, a summary, a side question."""
+    if "x-deepseek-harness-compact" in headers:
+        return True
+    if headers.get("x-request-purpose", "step") != "step":
+        return True
+    if headers.get("x-claude-code-request-class", "main") not in ("main", "subagent"):
+        return True
+    turn = decode(headers.get("x-codex-turn-metadata", "{}").encode())
+    return bool(turn.get("request_kind", "turn") != "turn")
