@@ -32,8 +32,8 @@ def test_sound_route_passes_and_its_cost_is_told(check, lowtide, server, dialect
     assert done.exit_code == 0, done.output
     for name in ("streaming", "tools", "reasoning", "usage", "cache", "summary", "renewal"):
         assert f"ok      {name}" in done.stdout
-    assert "The 4 requests cost $0.00" in done.stdout
-    assert server.steps[0].tokens > 4096 and not server.violations
+    assert "The 5 requests cost $0.00" in done.stdout
+    assert server.steps[1].tokens > 4096 and not server.violations
 
 
 def test_cache_that_is_not_hit_fails_with_the_remedy(check, lowtide, server):

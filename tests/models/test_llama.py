@@ -102,3 +102,30 @@ def test_check_model_passes(llama, lowtide):
         printed, _ = process.communicate()
     print(f"\n{printed}")
     assert process.returncode == 0
+
+
+HARBOURS = {"dover": "Ingrid", "calais": "Pascal", "ostend": "Marit", "harwich": "Tobias"}
+
+
+@pytest.mark.anyio
+async def test_background_fold_with_its_own_summary_then_recall(llama, lowtide):
+    compaction = {"thresholdRatio": 0.4, "retainTokens": 100}
+    lowtide.configure({"compaction-basic": compaction}, models=[entry(llama, maxOutputTokens=700)])
+    days = "".join(f"On day {day} the boats went out on time.\n" for day in range(35))
+    for harbour, master in HARBOURS.items():
+        text = f"The harbour master is {master}.\n{days}The gate code is {len(harbour) * 1111}.\n"
+        (lowtide.workspace / f"{harbour}.txt").write_text(text.replace("boats", f"{harbour} boats"))
+    async with lowtide.agent(in_step=False, max_steps=6) as agent:
+        for harbour in HARBOURS:
+            await turn(agent, f"Read {harbour}.txt. Who is the harbour master?")
+        await agent.engine.compactor.settle(600)
+        answer = await turn(agent, "Use the recall tool to search for 'gate code'. List the codes.")
+    folded = lowtide.events(Checkpoint)[0]
+    asked = [attempt for attempt in lowtide.events(Attempt) if attempt.purpose == "summary"]
+    print(asked, *folded.parts, sep="\n")
+    assert (folded.method, folded.waited) == ("cached", None)
+    assert asked[0].usage.cache_read > asked[0].usage.input * 0.8
+    assert any(
+        result.tool == "recall" and "5555" in result.text for result in lowtide.events(Result)
+    )
+    assert "5555" in answer

@@ -33,7 +33,7 @@ _SOURCES: dict[Source | None, str] = {
 def command(profile: str | None, patches: list[str], model: str | None, as_json: bool) -> None:
     """Try a model's route: streaming, tools, reasoning, usage and the cache.
 
-    It sends four requests of about 6,000 tokens, and exits with 1 if a check fails.
+    It sends five requests of up to 6,000 tokens, and exits with 1 if a check fails.
     """
     settings = Settings(profile, patches)
     checks = until_signalled(_check(settings, settings.model(model), as_json), on_interrupt=True)

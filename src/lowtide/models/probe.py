@@ -1,14 +1,14 @@
-"""Four small requests that show what works on a route: a call, its result, a summary, a renewal."""
+"""Five requests that show what works on a route: three steps, a summary and a renewal."""
 
 import asyncio
 import os
 from collections.abc import AsyncIterator
 from typing import Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from lowtide.config.model import Model
-from lowtide.core import figures, tokens
+from lowtide.core import tokens
 from lowtide.core.errors import ModelError
 from lowtide.core.events import Envelope, Item, Note, Reply, Result, ToolSpec, User
 from lowtide.core.live import Delta, Live, Retrying
@@ -17,8 +17,9 @@ from lowtide.core.request import Provider, Request
 from lowtide.models.accounts import cache_remedy
 from lowtide.models.mending import voids_thinking
 
-_PROMPT_TOKENS = 5_000  # some models cache nothing under 4,096
-_RESULT_TOKENS = 1_200  # enough to show in the count if the cache stops short of it
+# Some models cache nothing under 4,096 tokens. They go in a tool's result, as in real work: a
+# route may drop the marks on results alone, and a weak model calls no tool after a long prompt.
+_RESULT_TOKENS = 5_000
 _BLOCK = 384  # caches count in blocks, and leave out a prompt's last tokens
 _OUTPUT = 4_096
 BUILD_SECONDS = 3  # an automatic cache needs a moment before it can be read
@@ -29,6 +30,7 @@ _TOOL = ToolSpec(
     {"type": "object", "properties": {"harbour": {"type": "string"}}, "required": ["harbour"]},
 )
 _ASK = "Call tide_height for the harbour Dover. Then tell me the height in one sentence."
+_AGAIN = "Say that again in metres."
 _SUMMARISE = "Summarise this conversation in two sentences. Call no tool."
 
 
@@ -48,7 +50,6 @@ class Probe:
         # The cache must start cold, so no two checks begin alike.
         system = f"Session {self._session}. You answer questions about tides, using your tool."
         self._envelope = Envelope(system, [_TOOL], 0, 0)
-        self._scale = min(1.0, (model.config.context_window or 0) / (3 * _PROMPT_TOKENS))
         self._signals: list[Live] = []
         self.usages: list[Usage | None] = []
 
@@ -58,46 +59,56 @@ class Probe:
         return None if None in costs else sum(cost or 0 for cost in costs)
 
     async def checks(self) -> AsyncIterator[Check]:
-        items: list[Item] = [User(f"{self._log(_PROMPT_TOKENS)}\n\n{_ASK}", 0, seq=1)]
-        first = await self._ask(self._request(items))
-        first.model, first.seq = self._model.id, 2
+        items: list[Item] = [User(_ASK, 0)]
+        first = await self._step(items)
         yield _usage(first)
-        answer = f"{self._log(_RESULT_TOKENS)}\n\nToday at Dover: {_HEIGHT} cm."
-        follows: list[Item] = [Result(call.id, call.name, answer, 0) for call in first.calls]
-        step = self._request([*items, first, *(follows or [User(answer, 0)])])
-        await self._let_the_cache_build()
+        answer = f"{self._log()}\n\nToday the tide at Dover is {_HEIGHT} cm high."
+        results: list[Item] = [Result(call.id, call.name, answer, 0) for call in first.calls[:1]]
+        results += [Result(call.id, call.name, "As above.", 0) for call in first.calls[1:]]
+        items += results or [User(answer, 0)]
         try:
-            second = await self._ask(step)
+            second = await self._step(items)
         except ModelError as error:
             yield Check("tools", "failed", f"the request after the first reply failed: {error}")
             return
         yield self._streaming()
         yield _tools(first, second)
         yield self._reasoning(first)
-        yield self._hit("cache", earlier=first, later=second)
-        await self._let_the_cache_build()
-        summary = structs.replace(step, items=[*step.items, Note(_SUMMARISE, 0)])
-        yield await self._repeat("summary", structs.replace(summary, purpose="compaction"), second)
-        yield await self._repeat("renewal", structs.replace(step, purpose="keep-warm"), second)
+        if not self._model.traits.cache_marks:
+            await asyncio.sleep(BUILD_SECONDS)
+        sent = items[:-1]
+        follows: list[Item] = [Result(call.id, call.name, "As above.", 0) for call in second.calls]
+        later = {
+            "cache": self._request([*items, *follows, User(_AGAIN, 0)], "step"),
+            "summary": self._request([*sent, Note(_SUMMARISE, 0)], "compaction"),
+            "renewal": self._request(sent, "keep-warm"),
+        }
+        for name, request in later.items():
+            yield await self._repeat(name, request, second)
         yield self._refusals()
 
-    def _request(self, items: list[Item]) -> Request:
+    def _request(
+        self, items: list[Item], purpose: Literal["step", "compaction", "keep-warm"]
+    ) -> Request:
         output = min(_OUTPUT, self._model.config.max_output_tokens or _OUTPUT)
-        return Request(self._envelope, items, output, session=self._session)
+        return Request(self._envelope, items, output, purpose, self._session)
+
+    async def _step(self, items: list[Item]) -> Reply:
+        """The reply, which is added to `items`."""
+        reply = await self._ask(self._request(list(items), "step"))
+        reply.model, reply.seq = self._model.id, len(items) + 1
+        items.append(reply)
+        return reply
 
     async def _ask(self, request: Request) -> Reply:
         reply = await self._provider.complete(request, self._signals.append)
         self.usages.append(reply.usage)
         return reply
 
-    async def _let_the_cache_build(self) -> None:
-        if not self._model.traits.cache_marks:
-            await asyncio.sleep(BUILD_SECONDS)
-
-    def _log(self, size: int) -> str:
-        """Text of about `size` tokens, or less in a small window."""
+    def _log(self) -> str:
+        size = min(_RESULT_TOKENS, (self._model.config.context_window or 0) // 4)
         line = "On day {} the water rose and fell as usual, and the boats went out on time."
-        count = int(size * self._scale) // tokens.estimate(line)
+        count = size // tokens.estimate(line)
         return "\n".join(["Harbour log:", *map(line.format, range(1, count + 1))])
 
     def _streaming(self) -> Check:
@@ -130,14 +141,14 @@ class Probe:
         if not (earlier.usage and later.usage):
             return Check(name, "skipped", "with no token counts, hits cannot be seen")
         read, stored = later.usage.cache_read, earlier.usage.input
-        found = f"{figures.count(read)} of {stored:,} earlier tokens were read from the cache"
+        found = f"{min(read or 0, stored):,} of {stored:,} earlier tokens were read from the cache"
         if read and read >= stored - _BLOCK:
             return Check(name, "ok", found)
         remedy = cache_remedy(self._model, self._model.traits)
-        if read and name == "summary" and not self._model.traits.cache_marks:
-            remedy = (
-                "The chat template may drop earlier reasoning at a new user message. "
-                "Put the model's switch for keeping it in extraBody."
+        if name != "renewal" and earlier.reasoning and not self._model.traits.cache_marks:
+            remedy += (
+                " If only the renewal hits, the chat template drops earlier reasoning at a new"
+                " user message: put the model's switch for keeping it in extraBody."
             )
         return Check(name, "failed", "no hits were reported" if read is None else found, remedy)
 
