@@ -18,6 +18,18 @@ LONG = "word " * 4000
 marking = pytest.mark.parametrize("dialect", [CHAT, "anthropic"])
 
 
+def begin_summary(talk, items, held):
+    """A task that goes on whenever the conversation does, once the server has its request."""
+
+    async def begin():
+        request = Request(ENVELOPE, [*items, Note("Summarise.", 0)], 100, "compaction")
+        task = asyncio.create_task(talk.provider.complete(request, lambda _: None))
+        await asyncio.to_thread(held.reached.wait, 10)
+        return task
+
+    return talk.run(begin())
+
+
 def test_claude_is_cached_through_any_gateway(server):
     server.script(WORK, Say(calls=[call("bash", command=str(n)) for n in range(30)]))
     with Talk(server.model(CHAT, "anthropic/claude-sonnet-5-6"), [checkpoint("Rule")]) as talk:
@@ -57,6 +69,39 @@ def test_marks_survive_one_refusal_that_names_nothing_but_not_two(server):
         for _ in range(3):
             talk.step("Go")
     assert [seen.status for seen in server.steps] == [400, 200, 400, 200, 200]
+
+
+def test_marks_that_have_passed_are_never_guessed_to_be_the_cause(server):
+    server.script(WORK, "Fine.", Fail(400))
+    with Talk(server.model(CHAT, "claude-x")) as talk:
+        talk.step("Go")
+        talk.step()
+        with pytest.raises(ModelError):
+            talk.step("On")
+
+
+def test_marks_that_are_refused_only_on_results_are_dropped_too(server):
+    def strict(seen):
+        parts = isinstance(seen.body["messages"][-1]["content"], list)
+        return Fail(400, "The content of role tool must be a string") if parts else "Fine."
+
+    server.script(WORK)
+    server.fallback = strict
+    with Talk(server.model(CHAT, "qwen3.8-max")) as talk:
+        talk.step("Go")
+        assert talk.step().text == "Fine."
+
+
+def test_summary_that_ends_late_does_not_undo_what_a_step_learnt(server):
+    server.summary = held = Hold("A summary.")
+    server.script(Fail(400, "Unknown field cache_control"))
+    with Talk(server.model(CHAT, "claude-x")) as talk:
+        writing = begin_summary(talk, [user("Go")], held)
+        talk.step("Go")
+        held.release()
+        talk.run(asyncio.wait_for(writing, 10))
+        talk.step("On")
+    assert "cache_control" not in str(server.steps[-1].body)
 
 
 def test_marks_stay_if_the_request_is_refused_without_them_too(server):
@@ -152,15 +197,9 @@ def test_summary_beside_steps_only_reads_and_leaves_them_their_cache(server, dia
     server.summary = held = Hold("A summary.")
     with Talk(server.model(dialect, "claude-x"), [checkpoint("Rule")]) as talk:
         talk.step("Go")
-        request = Request(ENVELOPE, [*talk.items, Note("Summarise.", 0)], 100, "compaction")
+        sent = list(talk.items)
         talk.step()
-
-        async def begin():
-            task = asyncio.create_task(talk.provider.complete(request, lambda _: None))
-            await asyncio.to_thread(held.reached.wait, 10)
-            return task
-
-        writing = talk.run(begin())
+        writing = begin_summary(talk, sent, held)
         meanwhile = [talk.step(), talk.step()]
         held.release()
         assert talk.run(asyncio.wait_for(writing, 10)).text == "A summary."

@@ -2,12 +2,15 @@
 
 import socket
 import time
+from contextlib import contextmanager, suppress
 from email.utils import formatdate
+from threading import Thread
 
 import pytest
 from models.talk import Talk, once
 from scripted import OVERFLOWS, Disconnect, Fail, Raw, Say, Server, Stall, StreamError
 from scripted.formats import as_json, sse
+from scripted.handler import Handler
 
 from lowtide.core.errors import ModelError
 from lowtide.core.events import Image, User
@@ -269,6 +272,34 @@ def test_proxy_is_used_unless_the_host_is_exempt(server, no_names, monkeypatch):
     assert server.steps[0].headers["proxy-authorization"] == "Basic bWU6cEBzcw=="
     monkeypatch.setenv("NO_PROXY", ".invalid")
     assert "not known" in str(failure(entry))
+
+
+@contextmanager
+def socks_proxy(greeting, server):
+    """A proxy for one connection, which it hands to `server` whatever host is asked for."""
+
+    def serve():
+        connection, address = listener.accept()
+        with connection, suppress(OSError):
+            connection.recv(512)
+            connection.sendall(greeting)
+            if connection.recv(512):
+                connection.sendall(b"\5\0\0\1" + bytes(6))
+                Handler(connection, address, server)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        Thread(target=serve, daemon=True).start()
+        yield f"socks://127.0.0.1:{listener.getsockname()[1]}"
+
+
+def test_socks_proxy_is_used_and_a_false_one_is_named(server, no_names, monkeypatch):
+    entry = server.model(baseURL="http://model.invalid/v1")
+    with socks_proxy(b"\5\0", server) as url:
+        monkeypatch.setenv("ALL_PROXY", url)
+        assert once(entry).text == "Done."
+    with socks_proxy(b"HTTP/1.1 400 Bad Request\r\n\r\n", server) as url:
+        monkeypatch.setenv("ALL_PROXY", url)
+        assert "through the proxy" in str(failure(entry))
 
 
 @pytest.mark.parametrize(("status", "verdict", "sent"), [(500, "false", 1), (400, "true", 2)])

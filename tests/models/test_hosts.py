@@ -5,6 +5,7 @@ from models.talk import Talk, body, encoder, once, user
 from scripted import Fail, Raw
 from scripted.formats import sse
 
+from lowtide.config.presets import PRESETS
 from lowtide.core.errors import ModelError
 from lowtide.core.live import Retrying
 from lowtide.core.prices import Usage
@@ -67,8 +68,24 @@ def test_litellms_thinking_fragments_go_back_as_whole_blocks(server, indexed):
 def test_templates_are_told_to_keep_earlier_reasoning(name, hosted, template):
     assert sent(name).items() >= (hosted | {"chat_template_kwargs": template}).items()
     thoughtless = sent(name, reasoningEffort="none")
-    assert "reasoning_effort" not in thoughtless
+    assert thoughtless["reasoning_effort"] == "none"  # the only switch that Ollama reads
     assert not thoughtless.items() >= hosted.items()
+
+
+@pytest.mark.parametrize(
+    ("name", "host"), [("qwen3.8-max", "qwen"), ("kimi-k2.6", "kimi-cn"), ("glm-5.2", "glm")]
+)
+def test_vendor_gets_only_its_own_switches(name, host):
+    url = PRESETS[host].base_url
+    fields = sent(name, url).keys() | sent(name, url, reasoningEffort="none").keys()
+    assert fields & {"thinking", "preserve_thinking"}
+    assert not fields & {"chat_template_kwargs", "reasoning_effort"}
+
+
+def test_only_claude_loses_its_thinking_after_a_rewrite():
+    names = ("claude-opus-5-6", "alias", "kimi-k3", "MiniMax-M4")
+    bound = [encoder("anthropic", name).traits.binds_thinking for name in names]
+    assert bound == [True, True, False, False]
 
 
 def test_only_the_switch_that_a_server_refuses_is_dropped(server):

@@ -12,7 +12,7 @@ from models.servers import CACHE, free_port, serving
 from models.talk import NO_TOOLS, Talk, checkpoint
 
 from lowtide.core.errors import ModelError
-from lowtide.core.events import Reply, Result
+from lowtide.core.events import Attempt, Checkpoint, Reply, Result
 from lowtide.core.live import Delta
 
 pytestmark = pytest.mark.skipif(

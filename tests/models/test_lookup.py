@@ -116,6 +116,11 @@ def test_users_own_copy_has_its_own_window_and_no_list_price(look_up, name):
     assert (config.context_window, config.max_output_tokens, config.prices) == (32_768, 8192, None)
 
 
+def test_users_own_qwen_gets_no_cache_marks(look_up):
+    model = look_up("Qwen/Qwen3.8-27B", {"owned_by": "vllm", "max_model_len": 32_768})
+    assert not model.traits.cache_marks
+
+
 def test_ollama_is_made_to_load_a_model_so_that_it_tells_the_window(look_up, server):
     def load(_):
         server.pages["/api/ps"] = {"models": [{"name": "m:latest", "context_length": 4096}]}

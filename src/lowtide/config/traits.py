@@ -51,23 +51,35 @@ _AZURE = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azu
 _ALIBABA = (".aliyuncs.com",)
 _OPENROUTER = ("openrouter.ai",)
 _DISABLED = {"thinking": {"type": "disabled"}}
-_DEEPSEEK = {
+_CLAUDE = {"cache_marks": True, "binds_thinking": True, "empty_ends_turn": True}
+_NOT_CLAUDE = {"binds_thinking": False, "empty_ends_turn": False}  # though in Anthropic's format
+_DEEPSEEK = _NOT_CLAUDE | {
     "wants_reasoning": True,
     "thinking_off": _DISABLED,
     "terse_effort": "none",
     "always_thinks": False,
-    "binds_thinking": False,
-    "empty_ends_turn": False,
     "session_field": None,
 }
-_CLAUDE = {"cache_marks": True, "binds_thinking": True, "empty_ends_turn": True}
-_KIMI_KEEPS = {"thinking": {"type": "enabled", "keep": "all"}}
-_GLM_KEEPS = {"thinking": {"type": "enabled", "clear_thinking": False}}
+# Each vendor's own switches.
+_QWEN = {"keep_reasoning": {"preserve_thinking": True}, "thinking_off": {"enable_thinking": False}}
+_KIMI = {
+    "keep_reasoning": {"thinking": {"type": "enabled", "keep": "all"}},
+    "thinking_off": _DISABLED,
+}
+_GLM = {
+    "keep_reasoning": {"thinking": {"type": "enabled", "clear_thinking": False}},
+    "thinking_off": _DISABLED,
+}
 
 
-def _either(hosted: dict[str, Any], **template: bool) -> dict[str, Any]:
-    """A gateway passes on the vendor's field; vLLM and llama.cpp read the template's."""
-    return hosted | {"chat_template_kwargs": template}
+def _anywhere(vendor: dict[str, Any], *, keep: dict[str, bool], off: str) -> dict[str, Any]:
+    """A gateway passes on the vendor's switch, vLLM and llama.cpp read the template's, and
+    Ollama only the effort."""
+    return _NOT_CLAUDE | {
+        "keep_reasoning": vendor["keep_reasoning"] | {"chat_template_kwargs": keep},
+        "thinking_off": vendor["thinking_off"]
+        | {"chat_template_kwargs": {off: False}, "reasoning_effort": "none"},
+    }
 
 
 # A later rule wins.
@@ -98,31 +110,15 @@ RULES = (
     Rule(
         model="qwen",
         since=(3,),
-        sets={
-            "cache_marks": True,
-            "result_mark": "part",
-            "throttles_as_quota": True,
-            "keep_reasoning": _either({"preserve_thinking": True}, preserve_thinking=True),
-            "thinking_off": _either({"enable_thinking": False}, enable_thinking=False),
-        },
+        sets=_anywhere(_QWEN, keep={"preserve_thinking": True}, off="enable_thinking")
+        | {"cache_marks": True, "result_mark": "part", "throttles_as_quota": True},
     ),
-    Rule(
-        model="kimi",
-        sets={
-            "keep_reasoning": _either(_KIMI_KEEPS, preserve_thinking=True),
-            "thinking_off": _either(_DISABLED, thinking=False),
-        },
-    ),
+    Rule(model="kimi", sets=_anywhere(_KIMI, keep={"preserve_thinking": True}, off="thinking")),
     Rule(model="kimi", since=(2, 5), sets={"images": True}),
     Rule(model="kimi", since=(2, 7), sets={"always_thinks": True}),
-    Rule(
-        model="glm",
-        sets={
-            "keep_reasoning": _either(_GLM_KEEPS, clear_thinking=False),
-            "thinking_off": _either(_DISABLED, enable_thinking=False),
-        },
-    ),
+    Rule(model="glm", sets=_anywhere(_GLM, keep={"clear_thinking": False}, off="enable_thinking")),
     Rule(model="glm", since=(5, 3), sets={"always_thinks": True}),
+    Rule(model="minimax", sets=_NOT_CLAUDE),
     # Hosts
     Rule(hosts=("api.anthropic.com",), provider="anthropic", sets={"least_output": 0}),
     Rule(hosts=("api.deepseek.com",), sets=_DEEPSEEK | {"cache_ttl": 7200}),
@@ -148,6 +144,9 @@ RULES = (
         sets={"cache_marks": True, "result_mark": "part", "cache_ttl": 300},
     ),
     Rule(hosts=_ALIBABA, sets={"throttles_as_quota": True}),
+    Rule(hosts=_ALIBABA, model="qwen", sets=_QWEN),
+    Rule(hosts=("api.moonshot.ai", "api.moonshot.cn"), sets=_KIMI),
+    Rule(hosts=("api.z.ai", "open.bigmodel.cn"), sets=_GLM),
     # Else its reasoning comes inside the text.
     Rule(
         hosts=("api.minimax.io", "api.minimaxi.com"),

@@ -56,7 +56,11 @@ async def _from_server_and_library(model: Model, provider: HttpProvider, home: P
     if may_be_a_copy and told.self_hosted and told.config.context_window:
         model = _without_the_catalog(model, told.config.context_window)
     model = _with_told(model, told.config)
-    return model if told.self_hosted else with_list_prices(model, home)
+    if not told.self_hosted:
+        return with_list_prices(model, home)
+    # Such a server caches unasked.
+    config = structs.replace(model.config, cache_marks=bool(model.config.cache_marks))
+    return structs.replace(model, config=config)
 
 
 def _with_told(model: Model, told: ModelConfig) -> Model:

@@ -66,7 +66,8 @@ class HttpProvider:
         self._preset = preset_at(model.base_url)
         self._misses = Misses()
         self._void_before = 0  # thinking before this event has been refused
-        self._plain_passed = False
+        self._extras_passed = False  # the route has taken our extra fields, on results too
+        self._plain_passed = False  # it has refused a request with them, and taken it without
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         # After results, an empty reply may mean that all is said. Claude's does, and would come
@@ -115,7 +116,7 @@ class HttpProvider:
 
     def use(self, model: Model) -> None:
         """The same route, now that more is known of its model."""
-        self.dialect = type(self.dialect)(model, self.dialect.traits)
+        self.dialect = type(self.dialect)(model)
 
     @property
     def listing(self) -> "Listing":
@@ -130,7 +131,8 @@ class HttpProvider:
         """Send the request, and again without each thing of ours that the route refuses."""
         if self._preset and not self._preset.local and self.dialect.model.keyless:
             raise ModelError("", "auth")
-        dialect, void_before, guessed = self.dialect, self._void_before, False
+        first = dialect = self.dialect
+        void_before, guessed = self._void_before, False
 
         def written() -> bytes:
             rewritten = max(request.rewritten, void_before)
@@ -156,15 +158,18 @@ class HttpProvider:
                 emit(Retrying(self._accounts.cause(error), 0, fault=error.fault))
         if request.purpose == "step":
             self._void_before = void_before
+            if request.cache and not guessed and _follows_results(request):
+                self._extras_passed = True
         # A passing fault looks like a dislike, and to drop marks is dear: it must happen twice.
         if guessed and not self._plain_passed:
             self._plain_passed = True
-        elif dialect.traits != self.dialect.traits:
+        elif dialect.traits != first.traits:
             self._adopt(dialect.traits, emit)
         return reply
 
     def _may_dislike_extras(self, error: Refusal) -> bool:
-        return error.fault == "bad_request" and self.dialect.model.provider == "openai-compatible"
+        chat = self.dialect.model.provider == "openai-compatible"
+        return chat and error.status in (400, 422) and not self._extras_passed
 
     def _adopt(self, traits: Traits, emit: Emit) -> None:
         model = self.dialect.model
