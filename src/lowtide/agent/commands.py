@@ -6,7 +6,7 @@ from msgspec import structs
 
 from lowtide.agent import context_commands, model_commands, permission_commands, session_commands
 from lowtide.agent.runtime import Runtime
-from lowtide.config.document import suggest
+from lowtide.config.errors import suggest
 from lowtide.core.errors import UsageError
 from lowtide.plugins import Command, Host
 from lowtide.plugins.commands import Reaction

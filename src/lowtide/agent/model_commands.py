@@ -4,7 +4,7 @@ import asyncio
 
 from lowtide.agent.routing import EFFORT
 from lowtide.agent.runtime import Runtime
-from lowtide.config.document import suggest
+from lowtide.config.errors import suggest
 from lowtide.core.errors import UsageError
 from lowtide.core.events import Note, Reply, TurnEnd
 from lowtide.core.figures import usd

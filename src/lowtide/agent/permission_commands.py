@@ -1,7 +1,7 @@
 """The slash command that shows and changes what the agent may do without asking."""
 
 from lowtide.agent.runtime import Runtime
-from lowtide.config.document import suggest
+from lowtide.config.errors import suggest
 from lowtide.config.grants import granted
 from lowtide.core.errors import UsageError
 from lowtide.plugins import Command

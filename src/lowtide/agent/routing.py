@@ -4,7 +4,7 @@ from msgspec import structs
 
 from lowtide.agent.fold_hooks import FoldHooks
 from lowtide.agent.metering import Metered
-from lowtide.config.document import suggest
+from lowtide.config.errors import suggest
 from lowtide.config.model import Model
 from lowtide.context.budget import budget_for
 from lowtide.context.compaction.compactor import Compactor

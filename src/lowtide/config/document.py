@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 
 from lowtide.config.errors import Place, convert
-from lowtide.config.errors import suggest as suggest
 from lowtide.core.errors import UsageError
 from lowtide.core.section import Section
 from lowtide.core.text import clean

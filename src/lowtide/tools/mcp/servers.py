@@ -7,7 +7,7 @@ import re
 import msgspec
 from mcp import types
 
-from lowtide.config.document import suggest
+from lowtide.config.errors import suggest
 from lowtide.core.text import clean, one_line
 from lowtide.plugins import Host, Output, ToolError
 from lowtide.tools import images
