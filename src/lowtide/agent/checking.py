@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from lowtide.agent.opening import check_names, set_up_rows
 from lowtide.config.errors import SettingsError
 from lowtide.config.model import Model
 from lowtide.config.paths import check_writable
@@ -47,7 +48,7 @@ async def trial_host(
     Only then is it known which tools, providers and summarizers there are.
     """
     with TemporaryDirectory() as home:
-        session, failures = Sessions(Path(home), workspace).create(), []
+        session = Sessions(Path(home), workspace).create()
         host = Host(
             settings=settings,
             session=session,
@@ -57,14 +58,8 @@ async def trial_host(
         )
         host.providers.update(PROVIDERS)
         try:
-            for row in settings.rows.values():
-                if row.enabled and row.type.setup:
-                    try:
-                        row.type.setup(host, row.settings)
-                    except Exception as error:  # a plugin may raise anything
-                        failures.append(f"The plugin `{row.id}` fails to start: {error!r}")
-            read_only = [name for name, tool in host.tools.items() if tool.read_only]
-            settings.check_names(read_only, list(host.providers), list(host.summarizers))
+            failures = set_up_rows(host)
+            check_names(host)
             yield host, failures
         finally:
             await host.fire("close")

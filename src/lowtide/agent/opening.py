@@ -55,21 +55,16 @@ class OpenSession:
         return Turn(self.host, self.router, self._options)
 
     def _set_up(self, first: Sequence[Setup]) -> None:
-        host, settings = self.host, self.host.settings
+        host = self.host
         host.providers.update(host.parent.providers if host.parent else PROVIDERS)
         for setup in first:
             setup(host)
-        for row in settings.rows.values():
-            if row.enabled and row.type.setup:
-                try:
-                    row.type.setup(host, row.settings)
-                except Exception as error:  # a plugin may raise anything
-                    host.warn(f"The plugin `{row.id}` failed to start: {error!r}")
+        for failure in set_up_rows(host):
+            host.warn(failure)
         for setup in self._options.plugins:
             setup(host)
         if not host.parent:
-            read_only = [name for name, tool in host.tools.items() if tool.read_only]
-            settings.check_names(read_only, list(host.providers))
+            check_names(host)
 
     def _begin(self) -> None:
         """Give a new session its envelope, or mend what the end of an old one left open."""
@@ -121,6 +116,24 @@ class OpenSession:
                 await child.stop()
         finally:
             close(session, self._sessions)
+
+
+def set_up_rows(host: Host) -> list[str]:
+    """Set up the plugins that the settings name. Returns what to say of each that failed."""
+    failures = []
+    for row in host.settings.rows.values():
+        if row.enabled and row.type.setup:
+            try:
+                row.type.setup(host, row.settings)
+            except Exception as error:  # a plugin may raise anything
+                failures.append(f"The plugin `{row.id}` failed to start: {error!r}")
+    return failures
+
+
+def check_names(host: Host) -> None:
+    """Refuse settings that name a tool, a provider or a summarizer that no plugin has brought."""
+    read_only = [name for name, tool in host.tools.items() if tool.read_only]
+    host.settings.check_names(read_only, list(host.providers), list(host.summarizers))
 
 
 def folder_of(view: View) -> Path:

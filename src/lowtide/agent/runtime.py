@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from lowtide.agent.opening import OpenSession, close, folder_of
+from lowtide.agent.opening import OpenSession, check_names, close, folder_of
 from lowtide.agent.options import Options
 from lowtide.agent.schedule import Schedule
 from lowtide.config.model import Model
@@ -135,8 +135,7 @@ class Runtime(Schedule):
             if restart:
                 self._open = await self._started(host.session, model, host.permissions)
             else:
-                read_only = [name for name, tool in host.tools.items() if tool.read_only]
-                new.check_names(read_only, list(host.providers))
+                check_names(host)
                 await self._open.router.route(model)
         except BaseException:
             self.settings = host.settings = old
