@@ -18,6 +18,7 @@ from work import reached
 from lowtide.core.events import Queued, User
 
 pytestmark = pytest.mark.anyio
+ANSWER = "All done here.\n\nChanged 1 file (+1 −1): a.txt\n\n"
 
 
 class Editor:
@@ -79,7 +80,7 @@ async def test_a_turn_streams_with_diffs_and_loads_again(lowtide, server):
         attached = schema.EmbeddedResourceContentBlock(resource=note)
         assert await editor.say("Change it.", attached) == "end_turn"
         assert "/notes/潮.md:\n```\nUse Chinese." in server.steps[0].text
-        assert editor.text() == "All done here."
+        assert editor.text() == ANSWER
         assert editor.text("agent_thought_chunk") == "Look first."
         assert [update.kind for update in editor.of("tool_call")] == ["read", "edit"]
         diff = editor.of("tool_call_update")[1].content[0]
@@ -91,7 +92,7 @@ async def test_a_turn_streams_with_diffs_and_loads_again(lowtide, server):
         assert editor.session in [each.session_id for each in listed.sessions]
         await second.agent.load_session(str(lowtide.workspace), editor.session, mcp_servers=[])
         assert second.text("user_message_chunk").startswith("Change it.")
-        assert second.text() == "All done here." and len(second.of("tool_call_update")) == 2
+        assert second.text() == ANSWER and len(second.of("tool_call_update")) == 2
         assert "compact" in [
             c.name for c in second.of("available_commands_update")[-1].available_commands
         ]
