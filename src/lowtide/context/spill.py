@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from lowtide.context.journal import Content
 from lowtide.core import encoding, tokens
-from lowtide.core.text import clean, one_line
+from lowtide.core.text import one_line
 
 _CHUNK = 1 << 20
 _SAMPLE = 1 << 16
@@ -16,10 +16,6 @@ _ALARMS += ["not ok", "failed", "失败", "错误"]
 _ALARMS_SHOWN = 6
 _HITS_A_CHUNK = 20
 _DIGITS = re.compile(r"\d+")
-
-
-def decode(data: bytes) -> str:
-    return clean(data.decode(errors="replace"))
 
 
 def codec_of(content: Content) -> str:
