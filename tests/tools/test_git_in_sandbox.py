@@ -41,6 +41,16 @@ def test_a_commit_is_made_and_the_hooks_stay_guarded(bench, repository, where):
     assert git(top, "log", "--format=%s").split() == ["three", "two", "one"]
 
 
+def test_a_commit_is_made_in_a_submodule(bench, repository):
+    git(bench.outside, "init", "-q")
+    git(
+        bench.outside, "-c", "protocol.file.allow=always", "submodule", "-q", "add", repository, "s"
+    )
+    bench.open(workspace=bench.outside / "s")
+    assert not bench.bash("git commit -q --allow-empty -m three").error
+    assert bench.bash("git config a.b c").error and bench.bash("touch ../.git/a").error
+
+
 def test_a_written_pointer_opens_no_other_repository(bench, repository):
     git(repository, "worktree", "add", "-q", bench.root / "tree")
     bench.open(workspace=bench.outside)

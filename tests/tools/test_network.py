@@ -8,8 +8,10 @@ import socketserver
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.request import urlopen
 
+import psutil
 import pytest
 from scripted import Say, call
 
@@ -164,6 +166,35 @@ def test_the_time_that_the_user_takes_is_not_the_commands(bench, site):
     bench.open(allow_hosts=[site.address]).agent.host.permissions.ask = slowly
     assert not bench.bash(f"curl -s {site.at('a')}", timeoutMs=600).error
     assert "Run it again" in bench.bash(f"curl -s -m 0.3 {site.at('b')}").text
+
+
+def test_a_question_ends_with_the_job_that_raised_it(bench, site):
+    async def never(approval):
+        raised.set()
+        try:
+            await asyncio.Future()
+        finally:
+            ended.set()
+
+    raised, ended = asyncio.Event(), asyncio.Event()
+    bench.open().agent.host.permissions.ask = never
+    bench.bash(f"curl -s {site.at('a')}", run_in_background=True)
+    bench.run(asyncio.wait_for(raised.wait(), 20))
+    bench.say("/jobs stop all")
+    bench.run(asyncio.wait_for(ended.wait(), 20))
+    assert not site.looked_up
+
+
+def test_a_closed_session_leaves_no_process_or_descriptor(bench, site):
+    def held():
+        bench.open(allow_hosts=[site.address]).bash(f"git init -q; curl -s {site.address}")
+        bench.bash("true")
+        bench.close()
+        files = [path.readlink().name for path in Path("/proc/self/fd").iterdir() if path.exists()]
+        return sum(not name.startswith("socket:") for name in files), len(me.children())
+
+    me = psutil.Process()
+    assert held() == held()
 
 
 def test_the_users_own_proxy_is_used_by_name(bench, site, monkeypatch):

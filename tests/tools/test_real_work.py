@@ -104,6 +104,9 @@ def test_a_days_work_needs_one_answer_for_each_host(bench, registry, monkeypatch
         assert expected in result.text and not result.error, result.text
     assert [approval.subject for approval in bench.asked] == ["pypi.test", "npm.test"]
     assert [path.name for path in (bench.root / "user").iterdir()] == [".npmrc"]
+    bench.say("/undo")
+    assert {name: (tree / name).read_text() for name in PROJECT} == PROJECT
+    assert not (tree / "package-lock.json").exists() and not (tree / "uv.lock").exists()
 
 
 @pytest.mark.parametrize(

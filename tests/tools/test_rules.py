@@ -108,7 +108,8 @@ def test_a_setting_adds_writable_folders(bench):
 def test_caches_are_the_projects_own(bench):
     (browser := bench.root / "user/.cache/ms-playwright/browser").parent.mkdir(parents=True)
     browser.write_text("installed")
-    bench.bash("mkdir -p $npm_config_cache; echo kept > $npm_config_cache/a")
+    path = bench.bash("mkdir $npm_config_cache; cd $_; echo kept > a; printf $PWD/a").text
+    assert bench("read", file_path=path).text == "kept\n"
     text = bench.open().bash("cat $npm_config_cache/a $XDG_CACHE_HOME/ms-playwright/*").text
     assert text == "kept\ninstalled"
     assert bench.bash("touch $XDG_CACHE_HOME/ms-playwright/a || touch ~/.cache/a").error

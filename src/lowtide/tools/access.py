@@ -12,6 +12,7 @@ from lowtide.config.grants import granted
 from lowtide.config.settings import settings_file
 from lowtide.plugins import Approval, Host, ToolError
 from lowtide.plugins.permissions import Mode
+from lowtide.plugins.rules import project_key
 from lowtide.tools import lookalike
 from lowtide.tools.credentials import credential_paths, user_home
 from lowtide.tools.scratch import Scratch
@@ -36,6 +37,12 @@ class Access:
         self.is_broad = False
         if self._mode != "full-access":
             self._restrict(widened=widened)
+
+    @property
+    def cache(self) -> str:
+        """The folder in which sandboxed commands keep this workspace's caches."""
+        home = _real(self._host, self._host.settings.home)
+        return f"{home}/cache/{project_key(self._host.workspace)}"
 
     def level(self, path: str) -> Level:
         return self.zones[self._zone_of(path)]
@@ -140,6 +147,7 @@ class Access:
         zones[_real(host, home)] = "hidden"
         for path in (*stored, home / "skills", home / "AGENTS.md"):
             zones[_real(host, path)] = "read"
+        zones[self.cache] = "read"  # it holds the sources of dependencies
         temp = scratch(host)
         zones.update({str(temp.root): "hidden", str(temp.tmpdir): "write", str(temp.tmp): "write"})
         for path in host.settings.files:

@@ -37,7 +37,7 @@ class Arguments(Struct):
     description: str = ""
     timeoutMs: int | None = None
     run_in_background: bool = False
-    port: int = 0
+    port: int | None = None
     unsandboxed: bool = False
 
 
@@ -73,7 +73,7 @@ class Bash:
                 f"Refused: {mask} stands for a secret, and the command would get the mask itself. "
                 "Have it read the value from its file or variable, or change the file with edit."
             )
-        if not 0 <= given.port < 65536 or (given.port and not given.run_in_background):
+        if given.port and not (0 < given.port < 65536 and given.run_in_background):
             raise ToolError("port is from 1 to 65535, and needs run_in_background.")
         return await self._shell.approval(given.command, leave=given.unsandboxed)
 

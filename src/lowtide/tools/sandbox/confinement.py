@@ -10,7 +10,6 @@ from pathlib import Path
 
 from lowtide.config.secrets import has_secret_name, secrets_in
 from lowtide.plugins import Host
-from lowtide.plugins.rules import project_key
 from lowtide.store.files import replacing
 from lowtide.tools import env_files, process
 from lowtide.tools.access import Access, Level, scratch
@@ -164,8 +163,7 @@ class Sandbox:
             folder = scratch(host).tmpdir
             inner = folder / ".cache"
         else:
-            root = os.path.realpath(host.settings.home)
-            folder = inner = Path(root, "cache", project_key(Path(access.workspace)))
+            folder = inner = Path(access.cache)
         if inner not in self._caches or not inner.is_dir():
             self._caches[inner] = caches.prepare(inner, host.environment)
         ours, theirs = self._caches[inner], host.environment
