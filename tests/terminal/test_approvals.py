@@ -18,13 +18,13 @@ def press(keys, monkeypatch):
     """Type `keys` at a question that has just come up, and return its answer, if any."""
     now, text = [0.0], ""
     monkeypatch.setattr(menu, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
-    asked = Numbered("Allow it?", ["once", "session", "no", "why"], ALIASES)
+    asked = Numbered("Allow it?", ["once", "session", "no", "why", "always"], ALIASES, harmless=3)
     for key in keys:
         now[0] += QUIET * 2 if key == PAUSE else 0.1
         if key == "\r" and not asked.enter(text):
-            asked.typed(text := "")
-        elif key == "↓":
-            asked.move(1)
+            text = ""
+        elif key in "↑↓":
+            asked.move(1 if key == "↓" else -1)
         elif key not in (PAUSE, "\r"):
             asked.typed(text := text + key)
     return asked.answer.result() if asked.answer.done() else None
@@ -39,6 +39,9 @@ def press(keys, monkeypatch):
         ("…1", None),
         ("…\r", None),
         ("…↓ok\r", None),
+        ("…one\ntwo…↓\r", None),
+        ("…↑\r", 3),  # the habit of sending the last prompt again
+        ("ahead\r…1\r", 0),
         *((ahead, None) for ahead in ("1\r", "y\r2\r", "↓\r", "next\r1\r")),
         *(("…1\r", 0), ("…y\r", 0), ("…２\r", 1), ("…n\r", 2), ("…why…↓↓↓↓\r", 3), ("1…\r", 0)),
     ],

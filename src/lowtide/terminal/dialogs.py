@@ -65,7 +65,10 @@ class Dialogs:
     async def _decision(self, approval: Approval, title: str) -> Answer:
         offers = approvals.offers(approval)
         while True:
-            chosen = await self._numbered(Numbered(title, [*offers.values()], approvals.ALIASES))
+            menu = Numbered(
+                title, [*offers.values()], approvals.ALIASES, harmless=[*offers].index("explain")
+            )
+            chosen = await self._numbered(menu)
             offer = "deny" if chosen is None else [*offers][chosen]
             if offer != "explain":
                 self._echo(offers[offer])
@@ -85,7 +88,7 @@ class Dialogs:
             chosen = await self._aside(Picker(question.title, entries, shown))
         else:
             labels = [": ".join(filter(None, (each.label, each.detail))) for each in choices]
-            chosen = await self._numbered(Numbered(question.title, labels, aliases={}))
+            chosen = await self._numbered(Numbered(question.title, labels, aliases={}, harmless=0))
         if chosen is None:
             return None
         self._echo(f"{question.title} {choices[chosen].label}")

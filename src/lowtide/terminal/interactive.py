@@ -35,9 +35,8 @@ class Interactive:
         self.transcript = Transcript(self.screen.write, self.screen.width)
         self.transcript.hint = " (ctrl+o unfolds it)"
         self.dialogs = Dialogs(self.screen, self.editor, self.transcript)
-        self._early: list[Live] | None = (
-            None  # what the agent says as it opens, to show below the recap
-        )
+        # What the agent says as it opens, which belongs below the recap.
+        self._early: list[Live] | None = None
 
     async def set_up(self, options: Options) -> str | None:
         from lowtide.agent.setup_questions import Setup
@@ -58,7 +57,7 @@ class Interactive:
             plugins=[*options.plugins, partial(commands.extend, self.screen)],
         )
         with self._printing():
-            self._early = []
+            self._early, self.dialogs.expected = [], False
             async with await Agent.open(options, self._hear) as agent:
                 await self._chat(agent, first)
             if agent.session.view.items:

@@ -71,6 +71,7 @@ def bindings(chat: Chat) -> KeyBindingsBase:
     def up(_: KeyPressEvent) -> None:
         if dialogs.menu:
             dialogs.menu.move(-1)
+            buffer.cursor_up()
         elif buffer.text or not chat.take_back():
             buffer.auto_up()
 
@@ -78,6 +79,7 @@ def bindings(chat: Chat) -> KeyBindingsBase:
     def down(_: KeyPressEvent) -> None:
         if dialogs.menu:
             dialogs.menu.move(1)
+            buffer.cursor_down()
         else:
             buffer.auto_down()
 

@@ -106,18 +106,21 @@ class Numbered(Menu[int]):
     """It comes unasked, perhaps in the middle of typing, so no single key answers it.
 
     It has no default. After a pause, an arrow or a number alone chooses, and Enter confirms.
-    Whatever else is typed is a message like any other.
+    Whatever else is typed is a message like any other. Up and Enter may be meant for an earlier
+    prompt, so Up goes first to the answer at the place `harmless`.
     """
 
     hint = "a number or ↑↓, then enter · esc to interrupt"
 
-    def __init__(self, title: str, labels: Sequence[str], aliases: Mapping[str, int]) -> None:
+    def __init__(
+        self, title: str, labels: Sequence[str], aliases: Mapping[str, int], *, harmless: int
+    ) -> None:
         super().__init__(title)
-        self._labels = labels
+        self._labels, self._harmless = labels, harmless
         self._shortcuts = {str(index + 1): index for index in range(len(labels))} | dict(aliases)
         self._chosen: int | None = None
         self._seen = False  # the editor's text was begun after a pause
-        self._empty, self._disturbed = True, time.monotonic()
+        self._text, self._disturbed = "", time.monotonic()
 
     def is_shortcut(self, text: str) -> bool:
         return self._named(text) is not None
@@ -126,20 +129,21 @@ class Numbered(Menu[int]):
         chosen = self._named(text) if self._chosen is None and self._paused else self._chosen
         if chosen is not None:
             self.decide(chosen)
-        self._disturbed = time.monotonic()
-        return chosen is not None or self.is_shortcut(text)
+        meant = chosen is not None or self.is_shortcut(text)
+        self._text, self._disturbed = text if meant else "", time.monotonic()
+        return meant
 
     def typed(self, text: str) -> None:
-        if self._empty:
+        if not self._text:
             self._seen = self._paused
         self._chosen = self._named(text) if self._seen else None
-        self._empty, self._disturbed = not text, time.monotonic()
+        self._text, self._disturbed = text, time.monotonic()
 
     def move(self, by: int) -> None:
         if self._chosen is not None:
             self._chosen = (self._chosen + by) % len(self._labels)
-        elif self._paused:
-            self._chosen = 0 if by > 0 else len(self._labels) - 1
+        elif self._paused and "\n" not in self._text:  # there, an arrow is meant for the text
+            self._chosen = 0 if by > 0 else self._harmless
 
     def rows(self, width: int) -> list[ScreenRow]:
         """The answers are wrapped and never cut, since one says what it grants."""
