@@ -227,3 +227,33 @@ def test_host_and_port_are_asked_for_and_a_job_is_stopped(lowtide, server, serve
     expect(tab(".call").last).to_contain_text(tab.say("call-stopped"))
     tab(".call summary").last.click()
     expect(tab(".original")).to_contain_text("ebbing")
+
+
+def test_a_turns_changes_are_shown_undone_and_redone(lowtide, server, serve, tab):
+    (file := lowtide.workspace / "tides.txt").write_text("ebb\n")
+    server.script(Say(calls=[call("bash", command="echo flow >> tides.txt; seq 99 > new.txt")]))
+    tab.begin(serve("--permission-mode", "full-access"), "Add the flow")
+    expect(tab(".changed-files b")).to_have_text(tab.say("files-changed", n=2))
+    tab.button("show-changes").click()
+    tab.button("diff-whole", n=101).click()
+    expect(tab(".change .added").last).to_have_text("+flow")
+    assert "@@" not in tab.transcript.inner_text()
+
+    tab.button("undo-turn").click()
+    expect(tab(".user.rewound")).to_have_count(1)
+    tab.button("redo").click()
+    expect(tab(".user.rewound")).to_have_count(0)
+    expect(tab(".command").last).to_contain_text("/redo")
+    assert file.read_text() == "ebb\nflow\n"
+
+    tab.send("/rewind")
+    tab(".question .choices button").click()
+    tab(".question [value=both]").click()
+    expect(tab.box).to_have_value("Add the flow")
+    assert file.read_text() == "ebb\n"
+    tab.send("Another way")
+    expect(tab(".user:not(.rewound) > p")).to_have_text(["Another way"])
+    expect(tab("#stop")).to_be_hidden()
+    tab(".user").last.hover()
+    tab.button("rewind-here").last.click()
+    expect(tab.box).to_have_value("Another way")

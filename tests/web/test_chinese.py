@@ -18,7 +18,7 @@ from lowtide.web.phrasebook import chinese, entries
 SOURCE = Path(package).parent
 # Never on the page.
 ELSEWHERE = ("gateway", "terminal", "acp", "cli", "api", "mirror", "demo", "setup_questions.py")
-TABLES = {"tell": "notices", "warn": "notices", "Notice": "notices", "Question": "questions"}
+TABLES = dict.fromkeys(("tell", "warn", "_warn", "Notice"), "notices") | {"Question": "questions"}
 
 
 def coded_calls():

@@ -76,7 +76,9 @@ class OpenSession:
             host.engine.begin("\n\n".join([system, *host.instructions]), tools)
         elif new := host.tools.keys() - {tool.name for tool in view.envelope.tools}:
             host.warn(
-                f"A session keeps its tools. Start a new one to use {', '.join(sorted(new))}."
+                f"A session keeps its tools. Start a new one to use {', '.join(sorted(new))}.",
+                code="tools-kept",
+                tools=", ".join(sorted(new)),
             )
         host.engine.close_open_calls()
         if view.in_turn:

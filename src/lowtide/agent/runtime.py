@@ -98,7 +98,11 @@ class Runtime(Schedule):
             self.sessions.touch(session.id)
         self._emit(Switched(session.id))
         if self.permissions.chosen != mode:
-            self.host.tell(f"The mode is {self.permissions.chosen}, as this session had it.")
+            self.host.tell(
+                f"The mode is {self.permissions.chosen}, as this session had it.",
+                code="mode-kept",
+                mode=self.permissions.chosen,
+            )
 
     @property
     def _settings_changed(self) -> bool:
@@ -116,10 +120,18 @@ class Runtime(Schedule):
             await self._adopt(new, model)
         except LowtideError as error:
             self._saved_at = saved_at
-            self.host.warn(f"The settings have changed, but the old ones stay in use. {error}")
+            self.host.warn(
+                f"The settings have changed, but the old ones stay in use. {error}",
+                code="settings-refused",
+                error=error,
+            )
             return
         self._saved_at = saved_at
-        self.host.tell(f"The settings have been read again. The model is {model.id}.")
+        self.host.tell(
+            f"The settings have been read again. The model is {model.id}.",
+            code="settings-read",
+            model=model.id,
+        )
         for warning in new.warnings:
             if warning not in old.warnings:
                 self.host.warn(warning)
@@ -165,7 +177,9 @@ class Runtime(Schedule):
         if logged == "full-access" and options.permission_mode is None:
             self.host.tell(
                 f"This session had full access, and resumes in {mode}. "
-                "/permissions full-access gives it back."
+                "/permissions full-access gives it back.",
+                code="full-access-dropped",
+                mode=mode,
             )
 
     async def _enter(self, session: Session, model: Model, mode: Mode) -> None:

@@ -21,7 +21,9 @@ _MOST_TOKENS = 4_000
 async def run_shell(host: Host, command: str, *, confined: bool) -> str:
     """Return the output as the model gets it. If `confined`, it runs as the model's would."""
     if not command.strip():
-        raise UsageError("Write a command after the `!`, such as !git status.")
+        raise UsageError(
+            "Write a command after the `!`, such as !git status.", code="usage", usage="!git status"
+        )
     output = await (run_confined(host, command) if confined else _run_freely(host, command))
     if output.ended == "declined":
         raise UsageError(str(output.content))
@@ -57,7 +59,12 @@ async def _run_freely(host: Host, command: str) -> Output:
     try:
         ending = await process.run(process.Launch(argv, host.workspace, host.environment), take)
     except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot run that with {argv[0]}: {error}. Check $SHELL.") from error
+        raise UsageError(
+            f"Cannot run that with {argv[0]}: {error}. Check $SHELL.",
+            code="no-shell",
+            shell=argv[0],
+            error=error,
+        ) from error
     finally:
         live.close()
     output = Output(capture, status=verdict(ending) if ending else "")

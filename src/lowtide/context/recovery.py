@@ -74,7 +74,8 @@ class Recovery:
                 self._learn(found.window, "drops input without saying so")
             if not self._warned:
                 self._warn(
-                    "The server's token counts do not follow the context. It may drop input."
+                    "The server's token counts do not follow the context. It may drop input.",
+                    code="input-dropped",
                 )
         self.reset()
 
@@ -135,7 +136,9 @@ class Recovery:
         self._journal.append(Limit(model, window, until=now + min(hold, _LONGEST_HOLD)))
         self._warn(
             f"{model} holds about {window:,} tokens: it {how}. This session keeps within that for "
-            "now. Set contextWindow to make it last, or forget it with /context reset."
+            "now. Set contextWindow to make it last, or forget it with /context reset.",
+            code="window-learnt",
+            values={"model": model, "window": f"{window:,}"},
         )
 
     def _has_room(self, window: int) -> bool:
@@ -148,6 +151,6 @@ class Recovery:
             self._budgets[learnt] = budget_for(window, output, self._settings, learnt)
         return self._budgets[learnt]
 
-    def _warn(self, text: str) -> None:
+    def _warn(self, text: str, code: str, values: dict[str, str] | None = None) -> None:
         self._warned = True
-        self._journal.emit(Notice(text, warning=True))
+        self._journal.emit(Notice(text, warning=True, code=code, values=values or {}))

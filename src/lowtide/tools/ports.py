@@ -37,7 +37,11 @@ def command(host: Host, open_network: Callable[[], Awaitable["Network"]]) -> Com
     async def ports(argument: str) -> str:
         *verb, number = argument.split() or [""]
         if argument and not (verb in ([], ["close"]) and _is_port(number)):
-            raise UsageError("Give a port from 1 to 65535, as in /ports 3000 or /ports close 3000.")
+            raise UsageError(
+                "Give a port from 1 to 65535, as in /ports 3000 or /ports close 3000.",
+                code="usage",
+                usage="/ports [close] 1-65535",
+            )
         network = None if host.permissions.mode == "full-access" else await open_network()
         if network is None or not network.is_private:
             return "Commands use this machine's own localhost, so every port is open."

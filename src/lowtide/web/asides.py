@@ -1,7 +1,10 @@
 """What a transcript shows beside the log's events. It lasts until the server stops."""
 
-from msgspec import Struct
+from secrets import token_hex
 
+from msgspec import Struct, field
+
+from lowtide.core import hunks
 from lowtide.core.errors import LowtideError
 from lowtide.core.events import Call, Result
 from lowtide.core.live import Notice, Retrying
@@ -13,6 +16,12 @@ class Answered(Struct):
 
     typed: str
     outcome: Outcome
+    key: str = field(default_factory=lambda: token_hex(8))
+
+    @property
+    def text(self) -> str:
+        """The output without its changes, which the page draws itself."""
+        return self.outcome.text.removesuffix(hunks.unified(self.outcome.hunks)).rstrip()
 
 
 class Failed(Struct):

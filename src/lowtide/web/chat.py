@@ -15,6 +15,7 @@ from lowtide.plugins import Question
 from lowtide.plugins.permissions import Approval, Decision, Denial
 from lowtide.store.session import Session
 from lowtide.web import drafts, stream, transcript
+from lowtide.web.asides import Answered
 from lowtide.web.live import LiveParts
 from lowtide.web.render import body, fragment, hub_of, macros_of, page, query
 from lowtide.web.watched import WatchedSession
@@ -93,10 +94,19 @@ def _subagent_of(session: Session, result: Result) -> str | None:
 
 
 async def diff(request: Request) -> Response:
-    """All of a diff whose start the transcript shows."""
+    """All of a result's diff, whose start the transcript shows."""
     event = _watched(request).reader.find(request.path_params["seq"])
     hunks = event.hunks if isinstance(event, Result) else []
     return fragment(macros_of(request, "diff.html").whole(hunks))
+
+
+async def compared(request: Request) -> Response:
+    """Likewise for what a command has shown."""
+    for aside in _watched(request).asides:
+        if isinstance(aside.event, Answered) and aside.event.key == request.path_params["key"]:
+            draw = macros_of(request, "diff.html").whole
+            return fragment(draw(aside.event.outcome.hunks, named=True))
+    raise UsageError("That output is gone. Reload the page.", code="stale-page")
 
 
 async def image(request: Request) -> Response:
@@ -162,6 +172,7 @@ ROUTES = [
     Route("/chat/{session}/earlier", earlier),
     Route("/chat/{session}/original/{seq:int}", original),
     Route("/chat/{session}/diff/{seq:int}", diff),
+    Route("/chat/{session}/compared/{key}", compared),
     Route("/chat/{session}/image/{seq:int}/{number:int}", image),
     Route("/chat/{session}/stream", stream.respond),
     *(

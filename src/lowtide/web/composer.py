@@ -76,7 +76,7 @@ async def complete(request: Request) -> Response:
 async def draft(request: Request) -> Response:
     hub, typed, watched = hub_of(request), await body(request, _Draft), None
     with suppress(UsageError):  # the session is gone, and the first page takes the text
-        watched = hub.watch(typed.session)
+        watched = hub.watch(typed.session) if typed.session else None
     drafts.write(drafts.file_of(hub.settings.home, watched), hub.redactor.text(typed.text))
     return JSONResponse({})
 

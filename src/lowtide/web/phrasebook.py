@@ -91,6 +91,8 @@ class PagePhrasebook(Phrasebook):
                 return self._chinese("retrying", cause=cause, seconds=event.seconds)
             case Notice() if event.code in chinese("notices"):
                 return self.vformat(chinese("notices")[event.code], (), event.values)
+            case Notice(warning=True):
+                return self._chinese("warning", english=english)
         return english
 
     def ending(self, end: TurnEnd) -> str:

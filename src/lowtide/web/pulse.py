@@ -9,7 +9,6 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from lowtide.core.text import one_line
 from lowtide.web.render import hub_of, macros_of, phrasebook_of, side_bar
 
 _POLL = 0.25  # seconds
@@ -18,7 +17,6 @@ _POLL = 0.25  # seconds
 class _Alert(Struct):
     session: str
     heading: str
-    text: str
     ended: bool
 
 
@@ -47,12 +45,12 @@ def _alerts(request: Request) -> dict[str, _Alert]:
     """Each has a key of its own, so that it is given once."""
     say, found = phrasebook_of(request), {}
     for runner in hub_of(request).runners:
-        session, title = runner.watched.id, one_line(runner.watched.title, 80)
+        session = runner.watched.id
         for key in runner.asks:
-            found[key] = _Alert(session, heading=say("needs-you"), text=title, ended=False)
+            found[key] = _Alert(session, heading=say("needs-you"), ended=False)
         if end := runner.long_turn_end:
             heading = say(f"turn-{end.outcome}")
-            found[f"{session}/{end.seq}"] = _Alert(session, heading=heading, text=title, ended=True)
+            found[f"{session}/{end.seq}"] = _Alert(session, heading=heading, ended=True)
     return found
 
 

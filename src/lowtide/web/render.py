@@ -17,7 +17,7 @@ from lowtide.agent import plan_mode
 from lowtide.config.presets import APIS
 from lowtide.config.sections import StatsView
 from lowtide.context import recall
-from lowtide.core import calls, hunks
+from lowtide.core import calls, changes, hunks
 from lowtide.core.errors import UsageError
 from lowtide.core.text import clean, one_line, spelled_out, without_escapes
 from lowtide.insight import wording
@@ -127,6 +127,8 @@ def _environment(language: str) -> Environment:
         "subject": calls.subject,
         "arguments": calls.arguments,
         "untagged": plan_mode.untagged,
+        "files_among": changes.files_among,
+        "named": changes.named,
         "signed": hunks.count,
         "todos": todos_in,
         "text_of": recall.text_of,

@@ -182,7 +182,10 @@ def _route(settings: Settings, model_id: str, window: int | None = None) -> Rout
     listed = settings.find(model_id)
     route = route_of(model_id, listed.model.config)
     if not (window := route.window or window):
-        raise UsageError(f"{listed.where}: a replay asks no server, so state its contextWindow.")
+        raise UsageError(
+            f"{listed.where}: a replay asks no server, so state its contextWindow.",
+            code="replay-needs-window",
+        )
     return structs.replace(
         route, window=window, max_output=route.max_output or default_output(window)
     )

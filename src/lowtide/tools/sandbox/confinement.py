@@ -155,7 +155,7 @@ class Sandbox:
     def _mend(self, notes: list[str]) -> None:
         if self._history and self._history.mend(quiet=not self._writers):
             notes.append(said := _MENDED.format(folder=self._history.repository.common))
-            self._host.warn(said)
+            self._host.warn(said, code="history-restored")
 
     def _cache(self, host: Host, access: Access) -> tuple[Path, dict[str, str]]:
         """The folder that holds the caches, and the variables that lead into it."""

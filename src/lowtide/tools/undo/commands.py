@@ -29,6 +29,7 @@ class _Wish(Struct):
 
     command: str
     number: int | None = None
+    seq: int | None = None  # names the prompt by its event, as a button beside it does
     part: str | None = None
     contested: str | None = None
 
@@ -43,6 +44,8 @@ class Commands:
 
     async def rewind(self, argument: str) -> str | Prefill:
         wish, prompts = _wish("rewind", argument), self._prompts()
+        if wish.seq is not None:
+            wish.number = next((n for n, p in enumerate(prompts, 1) if p.seq == wish.seq), 0)
         if wish.number is None:
             choices = [self._choice(n, prompt) for n, prompt in enumerate(prompts, 1)]
             question = Question("Go back to before which prompt?", choices[::-1], code="rewind-to")
@@ -55,7 +58,11 @@ class Commands:
                     return _CANCELLED
                 wish.part = part
         if not 1 <= wish.number <= len(prompts):
-            raise UsageError(f"The prompts are numbered 1 to {len(prompts)}. /rewind lists them.")
+            raise UsageError(
+                f"The prompts are numbered 1 to {len(prompts)}. /rewind lists them.",
+                code="no-such-prompt",
+                last=len(prompts),
+            )
         prompt, seq = prompts[wish.number - 1], self._host.session.view.seq
         said = await self._go_back(prompt, wish)
         if wish.part == "files" or self._host.session.view.seq == seq:
@@ -85,7 +92,11 @@ class Commands:
 
     async def diff(self, argument: str) -> str | Diff:
         if argument not in ("", "turn", "session"):
-            raise UsageError("Say /diff for the last turn, or /diff session.")
+            raise UsageError(
+                "Say /diff for the last turn, or /diff session.",
+                code="usage",
+                usage="/diff [session]",
+            )
         prompts = self._history.prompts
         if argument == "session":
             turns = [event for _, event in sorted(self._history.changes.items())]
@@ -210,11 +221,16 @@ def _wish(command: str, argument: str) -> _Wish:
             wish.contested = word
         elif command == "rewind" and word.isdecimal() and len(word) < 10:
             wish.number = int(word)
+        elif command == "rewind" and word[0] == "@" and word[1:].isdecimal() and len(word) < 15:
+            wish.seq = int(word[1:])
         else:
             words = ["a prompt's number"] if command == "rewind" else []
             raise UsageError(
                 f"/{command} does not know `{one_line(word, 40)}`. "
-                f"It takes: {', '.join([*words, *parts, *_CONTESTED])}."
+                f"It takes: {', '.join([*words, *parts, *_CONTESTED])}.",
+                code="unknown-name",
+                name=one_line(word, 40),
+                choices=[*parts, *_CONTESTED],
             )
     return wish
 

@@ -145,7 +145,8 @@ class Recorder:
         await asyncio.wait([snapshot], timeout=_PATIENCE)
         if not snapshot.done():
             self._host.tell(
-                "Waiting for a snapshot of the workspace, so that /undo can restore it."
+                "Waiting for a snapshot of the workspace, so that /undo can restore it.",
+                code="snapshot-awaited",
             )
         if (taken := await asyncio.shield(snapshot)) is None:
             self._say_once(f"/undo covers edits, but not what commands change: {self._why_none}.")
@@ -174,7 +175,11 @@ class Recorder:
             if event.files or event.uncovered or event.unwatched:
                 self._host.session.append(event)
         except (StorageError, OSError) as error:
-            self._host.warn(f"/undo cannot restore the files of this turn: {error}")
+            self._host.warn(
+                f"/undo cannot restore the files of this turn: {error}",
+                code="no-snapshot",
+                error=error,
+            )
         self._cut_at = None
         with suppress(OSError):
             self._saved_turn.unlink()

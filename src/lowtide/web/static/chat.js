@@ -3,7 +3,7 @@
 import { setClock } from "./clock.js";
 import "./composer.js";
 import { follow } from "./follow.js";
-import { learn, markFolded, markLastEnding, markTakenBack } from "./marks.js";
+import { learn, markFolded, markLast, markTakenBack } from "./marks.js";
 import { setTitle } from "./pulse.js";
 import { $, call, on } from "./shell.js";
 
@@ -15,7 +15,7 @@ const PARTS = ["title", "gauge", "draft", "status", "asks", "obstacle", "queue",
 function mark(root) {
   markFolded(root);
   markTakenBack(transcript);
-  markLastEnding(transcript);
+  markLast(transcript);
 }
 
 // The page follows the newest row until the reader scrolls up or opens something.
@@ -128,7 +128,8 @@ async function say(text, control) {
 const stop = () => call(`chat/${session}/stop`, {});
 on("click", "#stop", stop);
 addEventListener("keydown", (event) => {
-  const free = !(event.defaultPrevented || event.isComposing || event.target.matches("select"));
+  const answering = event.target.matches("select") || event.target.closest(".ask :is(input, textarea)")?.value;
+  const free = !(event.defaultPrevented || event.isComposing || answering);
   if (event.key === "Escape" && free && document.body.matches(".busy")) stop();
 });
 document.addEventListener("posted", () => pin(true));

@@ -17,11 +17,15 @@ export function markFolded(root) {
   }
 }
 
-/** Only the last turn can be tried again. */
-export function markLastEnding(transcript) {
-  transcript.querySelector(".ending.last")?.classList.remove("last");
-  const rows = transcript.querySelectorAll(".ending, .user, .prose, .call, [data-rewinds]");
-  rows[rows.length - 1]?.classList.toggle("last", rows[rows.length - 1].matches(".ending"));
+/** Only the last turn can be tried again or undone, and only the last undo taken back. */
+export function markLast(transcript) {
+  for (const old of transcript.querySelectorAll(".last")) old.classList.remove("last");
+  const rows = [...transcript.querySelectorAll(".ending, .changed-files, [data-rewinds], .user, .prose, .call")];
+  for (const row of rows.reverse()) {
+    if (row.matches(".user, .prose, .call")) return;
+    row.classList.add("last");
+    if ("rewinds" in row.dataset) return;
+  }
 }
 
 /** Rows load from the end, so whatever took a row back is on the page before that row is. */
@@ -32,7 +36,12 @@ export function markTakenBack(transcript) {
     const rewound = Number(row.dataset.seq) > horizon;
     row.classList.toggle("rewound", rewound);
     if (rewound) continue;
-    if ("rewinds" in row.dataset) horizon = Number(row.dataset.rewinds);
+    if ("rewinds" in row.dataset) {
+      horizon = Number(row.dataset.rewinds);
+      // Going back to just before a rewind takes that back, and leaves nothing to tell of either.
+      const taken = transcript.querySelector(`[data-rewinds][data-seq="${horizon + 1}"]`);
+      if (taken) taken.hidden = row.hidden = true;
+    }
     if ("undoes" in row.dataset) undone += 1;
     if (!row.matches(".checkpoint")) continue;
     row.classList.toggle("undone", undone > 0);

@@ -37,10 +37,11 @@ function look() {
   navigator.locks.request(lookingAt(session), { mode: "shared" }, () => away);
 }
 
-async function notify({ session: id, heading, text }) {
+async function notify({ session: id, heading }) {
   const { held } = await navigator.locks.query();
   if (window.Notification?.permission !== "granted" || held.some((lock) => lock.name === lookingAt(id))) return;
-  new Notification(heading, { body: text, tag: id, icon: "static/icon.svg" }).onclick = () => {
+  const body = $(`#recent [href="chat/${id}"] span`)?.textContent ?? "";
+  new Notification(heading, { body, tag: id, icon: "static/icon.svg" }).onclick = () => {
     if (id === session) focus();
     else open(`chat/${id}`);
   };
