@@ -108,6 +108,11 @@ def test_what_git_or_the_user_deletes_stays_deleted(bench, repository):
     assert not (repository / ".git").exists()
 
 
+def test_keeping_the_history_is_not_taken_for_a_change_to_it(bench, repository):
+    bench.bash("touch b")
+    assert ".git" not in bench.say("/undo").text and not (repository / "b").exists()
+
+
 def test_a_job_cannot_leave_git_pointed_at_other_settings(bench, repository):
     plant = "echo ../other > .git/commondir; while [ -e .git/commondir ]; do sleep 0.01; done"
     assert not bench.bash(plant, timeoutMs=20_000).error

@@ -103,7 +103,9 @@ class Camera:
         entries, unread, size, limits = dict[str, Entry](), {}, 0, self._limits
         for name, found, covered in self._walk(like):
             mode = found.st_mode
-            stamp = hash((found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino))
+            # The sandbox keeps hard links to git's files, and a new link changes the ctime.
+            changed = found.st_ctime_ns if covered else 0
+            stamp = hash((found.st_size, found.st_mtime_ns, changed, found.st_ino))
             if stat.S_ISDIR(mode):
                 entries[name] = Entry(mode, stamp, "" if covered else None)
             elif not covered or found.st_size > limits.max_file_bytes:
