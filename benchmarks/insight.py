@@ -15,7 +15,7 @@ def measure(bench: Bench) -> Iterator[Table]:
     small, long, large = 500, bench.size(2_500, 1_000), bench.size(90_000, 2_000)
     cases = (
         ("lowtide", small, ("stats", "stats --html", "doctor", "replay", "replay --suggest")),
-        ("Claude Code", small, ("stats", "replay")),
+        ("Claude Code", small, ("stats", "replay", "stats --since 9999d")),
         ("lowtide", long, ("replay",)),
         ("lowtide", large, ("stats", "stats --json", "doctor")),
         ("Claude Code", large, ("stats",)),

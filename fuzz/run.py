@@ -32,7 +32,7 @@ with atheris.instrument_imports(include=["lowtide"], enable_loader_override=Fals
     import talk
     from scripted import OVERFLOWS, Say, call
     from scripted.formats import FORMATS as WIRES
-    from test_importers import FORMATS
+    from test_importers import EVENTFUL
 
     from lowtide.agent.goal_options import parse_goal
     from lowtide.agent.progress import fault_in
@@ -49,7 +49,7 @@ with atheris.instrument_imports(include=["lowtide"], enable_loader_override=Fals
     from lowtide.core.errors import LowtideError
     from lowtide.core.request import Request
     from lowtide.core.text import clean
-    from lowtide.insight import doctor, export, page, sources, terminal
+    from lowtide.insight import doctor, export, page, sources, spend, spend_views, terminal
     from lowtide.insight.importers import Log
     from lowtide.insight.phrases import Phrasebook
     from lowtide.insight.replay import Recording, Replay
@@ -101,6 +101,7 @@ def examine(data):
     page.page(report, WORDS)
     msgspec.json.encode([report, doctor.diagnose(report)])
     Replay(Recording(Log(FILE).events()), DEFAULTS).compare().cells(WORDS)
+    spend_views.spend_text(spend.spend_since(0, [FILE], DEFAULTS, e.Route("")), WORDS, 80)
 
 
 def resume(data):
@@ -211,7 +212,7 @@ def file_seeds():
 
 
 def log_seeds():
-    for records in FORMATS.values():
+    for records in EVENTFUL.values():
         FILE.write_bytes(as_lines(records))
         events = list(Log(FILE).events())
         rest = [e.Queued("Next"), e.Dequeued([1]), e.Pins(["Rule"]), e.Limit("m", 20_000)]
@@ -288,7 +289,7 @@ def mutate(data, most, seed):
 def main(name, *flags):
     target, seeds = {
         "log": (resume, log_seeds),
-        "importers": (examine, FORMATS.values),
+        "importers": (examine, lambda: [*EVENTFUL.values(), *log_seeds()]),
         "streams": (stream, stream_seeds),
         "settings": (configure, settings_seeds),
         "files": (read_file, file_seeds),

@@ -9,6 +9,7 @@ from scripted import Say, call
 
 from lowtide.config.settings import Settings
 from lowtide.core.errors import UsageError
+from lowtide.core.events import Attempt
 from lowtide.core.layout import cells
 from lowtide.insight import spend_views
 from lowtide.insight.page import spend_page
@@ -39,6 +40,7 @@ def test_only_requests_in_the_period_count_and_each_group_adds_up(story, saved):
     story.now += 2 * DAY
     story.step(hit=0)
     story.now += DAY
+    story.add(Attempt("summary", "m", cost=0.01, error="given up"))
     story.switch("other")
     story.step()
     spend = spend_since(since, [saved(story, "a.jsonl")])

@@ -72,6 +72,7 @@ def test_any_step_of_a_long_session_is_a_click_away_and_has_an_address(lowtide, 
 
     for link in (tab(".lt-finding a", has_text="1h22m"), tab(".lt-shares a", has_text="1h22m")):
         link.click()
+        expect(tab("#seen")).to_be_visible()
         expect(tab("#seen .item[open] pre")).to_have_text(f"Result {SPIKE}.")
         page.keyboard.press("Escape")
 
@@ -180,7 +181,7 @@ def test_spend_adds_up_a_period_and_leads_to_its_sessions(lowtide, serve, tab):
     page = tab.page
     page.set_viewport_size({"width": 360, "height": 700})
     page.goto(serve())
-    page.goto(page.evaluate("document.baseURI") + "spend")
+    page.get_by_role("link", name=tab.say("spend"), exact=True).click()
     expect(tab(".lt-tiles")).to_contain_text(tab.say("would-save"))
     expect(tab(".lt-tiles")).to_contain_text(tab.say("requests", n=20))
     expect(tab("#by-models")).to_contain_text("deepseek-flash")

@@ -8,7 +8,9 @@ from lowtide.core.events import Route
 
 def route_of(model: str, config: ModelConfig) -> Route:
     return Route(
-        *(model, config.context_window, config.max_output_tokens),
+        model,
+        window=config.context_window,
+        max_output=config.max_output_tokens,
         prices=config.prices,
         cache_ttl=config.cache_ttl_seconds,
     )

@@ -26,6 +26,8 @@ MarkKind = Literal[
     "failure",
 ]
 
+GATEWAY = "gateway/"  # how a harness's name starts in the logs that the gateway keeps
+
 # What a context is made of, in the order that a chart stacks it.
 KINDS = (
     "system",

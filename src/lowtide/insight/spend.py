@@ -17,12 +17,11 @@ from lowtide.core.events import Attempt, Header, Reply, Route
 from lowtide.core.prices import Usage
 from lowtide.core.text import clean
 from lowtide.insight.importers import Log
-from lowtide.insight.report import Figures, plus
+from lowtide.insight.report import GATEWAY, Figures, plus
 from lowtide.insight.stats import Stats
 
 GROUPS = ("days", "projects", "models", "harnesses", "sessions")
 _UNITS = {"h": 3_600, "d": 86_400, "w": 604_800}
-_GATEWAY = "gateway/"
 
 
 class Sum(Figures):
@@ -137,11 +136,11 @@ class _Counted:
         for request in account.requests:
             usage = request.usage
             exact = (request.time, usage.input, usage.output)
-            alike = (harness.removeprefix(_GATEWAY), usage.input, usage.cache_read or 0)
+            alike = (harness.removeprefix(GATEWAY), usage.input, usage.cache_read or 0)
             own.add(exact)
             if exact in self._copied:
                 continue
-            if harness.startswith(_GATEWAY):
+            if harness.startswith(GATEWAY):
                 self._relayed[alike] += 1
             elif self._relayed[alike]:
                 self._relayed[alike] -= 1
@@ -198,8 +197,9 @@ def _read(log: Log, modified: float) -> _Account:
         stats.add(event)
         if isinstance(event, Header):
             header = event
-        elif isinstance(event, Reply | Attempt) and event.usage:
-            request = _Request(event.time or modified, event.model, event.usage, event.cost)
+        elif isinstance(event, Reply | Attempt) and (event.usage or event.cost):
+            usage = event.usage or Usage(0, 0)  # a summary that was given up has only a cost
+            request = _Request(event.time or modified, event.model, usage, event.cost)
             if isinstance(event, Attempt):
                 request.renewal = event.purpose == "keep-warm"
             elif (miss := stats.latest.miss) and miss.cause == "idle":

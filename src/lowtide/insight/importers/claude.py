@@ -9,8 +9,15 @@ from lowtide.insight.importers.base import DAMAGED, Importer, Source
 from lowtide.insight.importers.fields import moment
 
 _BOOKKEEPING = {
-    *("attachment", "file-history-snapshot", "last-prompt", "permission-mode", "progress"),
-    *("ai-title", "custom-title", "summary", "queue-operation"),
+    "attachment",
+    "file-history-snapshot",
+    "last-prompt",
+    "permission-mode",
+    "progress",
+    "ai-title",
+    "custom-title",
+    "summary",
+    "queue-operation",
 }
 
 

@@ -12,9 +12,27 @@ from lowtide.insight.importers.fields import moment, size
 
 _SPILLED = re.compile(rf"\(Omitted (\d{{1,13}}) bytes\. {markers.STORED_AT}(\S+)\. ")
 _BOOKKEEPING = {
-    *("agent", "approval", "command", "feedback", "goal", "hook", "image", "job", "llm", "model"),
-    *("permission", "plan", "sandbox", "session", "subagent", "team", "todo"),
-    *("turn/start", "step/end", "compaction/prune", "assistant/chunk"),
+    "agent",
+    "approval",
+    "command",
+    "feedback",
+    "goal",
+    "hook",
+    "image",
+    "job",
+    "llm",
+    "model",
+    "permission",
+    "plan",
+    "sandbox",
+    "session",
+    "subagent",
+    "team",
+    "todo",
+    "turn/start",
+    "step/end",
+    "compaction/prune",
+    "assistant/chunk",
 }
 
 

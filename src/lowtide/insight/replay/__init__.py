@@ -22,7 +22,7 @@ from lowtide.insight.replay.comparison import Comparison, Estimate, Name
 from lowtide.insight.replay.player import Player
 from lowtide.insight.replay.recording import Recording
 from lowtide.insight.replay.standin import Setup
-from lowtide.insight.report import Totals, plus
+from lowtide.insight.report import GATEWAY, Totals, plus
 
 __all__ = ["Comparison", "Estimate", "Recording", "Replay"]
 
@@ -61,7 +61,8 @@ class Replay:
             route, max_output=route.max_output or default_output(route.window or 0)
         )
         envelope = recording.envelope if ours or own_envelope else None
-        if envelope and not ours:  # an importer has sized it in the provider's tokens
+        if envelope and not ours and not report.harness.startswith(GATEWAY):
+            # An importer has sized it in the provider's tokens.
             size = round(envelope.tokens / recording.scale)
             envelope = structs.replace(envelope, system_tokens=size, tool_tokens=0)
         other = self.settings.compaction and self.settings.compaction.summarization_model

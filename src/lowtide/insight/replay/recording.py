@@ -78,7 +78,7 @@ class Recording:
     def _take(self, event: Logged) -> None:
         if isinstance(event, Attempt) and event.purpose in ("subagent", "aside"):
             self.beside.append(event)
-        elif isinstance(event, Reply | Attempt) and event.usage:
+        elif isinstance(event, Reply | Attempt) and (event.usage or event.cost):
             self.requests.append(event)
         match event:
             case Header():
