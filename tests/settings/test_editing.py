@@ -44,6 +44,13 @@ def test_comment_stays_beside_its_line_or_where_the_line_was(path):
     assert re.search(r"folders: \[x, 'y', z\] +# c13", with_folders(path, "x", "y", "z"))
 
 
+def test_comments_of_a_gbk_file_can_still_be_read(tmp_path):
+    (path := tmp_path / "config.yml").write_bytes(
+        "- id: skills  # 这是我的技能目录\n".encode("gbk")
+    )
+    assert "# 这是我的技能目录" in with_folders(path, "x")
+
+
 def with_folders(path, *folders):
     return edit.with_row(path, "skills", {"folders": list(folders)})[1]
 

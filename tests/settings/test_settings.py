@@ -61,8 +61,12 @@ def test_schema_describes_every_row(lowtide):
 
 @pytest.mark.parametrize(
     "saved",
-    [BIG.encode("utf-8-sig"), BIG.replace("\n", "\r\n").encode(), BIG.encode("utf-16")],
-    ids=["bom", "crlf", "utf-16"],
+    [
+        BIG.encode("utf-8-sig"),
+        BIG.replace("\n", "\r\n").encode(),
+        *map(BIG.encode, ("utf-16", "gbk")),
+    ],
+    ids=["bom", "crlf", "utf-16", "gbk"],
 )
 def test_file_loads_however_it_was_saved(load, saved):
     assert load(saved, GATEWAY_KEY="k").model() == load(BIG, GATEWAY_KEY="k").model()
@@ -144,7 +148,7 @@ def row(config, name="compaction-basic"):
         ("models: [{id: a, config: {baseURL: 'localhost:80'}}]", "not a URL"),
         ("apiKey: sk-secret: [", "Mend the YAML"),
         ("- &loop [*loop]", "alias that repeats"),
-        ("# 注释".encode("gbk"), "UTF-8"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "Mend the YAML|list of rows|NUL"),
         ("[" * 5000, "Mend the YAML"),
     ],
     ids=lambda value: str(value)[:30],

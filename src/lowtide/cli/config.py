@@ -8,7 +8,6 @@ import click
 from lowtide.cli.options import json_option, profile_option, settings_options
 from lowtide.cli.output import show, show_json
 from lowtide.config import describe
-from lowtide.config.price_list import with_list_prices
 from lowtide.config.settings import Settings
 
 
@@ -43,7 +42,7 @@ def check(profile: str | None, patches: list[str], model: str | None) -> None:
 
     settings = Settings(profile, patches)
     warnings = asyncio.run(check_settings(settings, Path.cwd(), model))
-    chosen = with_list_prices(settings.find(model).model, settings.home)
+    chosen = settings.priced(model)
     budget = settings.budget(chosen)
     for warning in warnings:
         click.echo(f"note: {warning}", err=True)

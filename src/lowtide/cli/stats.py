@@ -144,7 +144,7 @@ def assumed_route(profile: str | None, patches: Sequence[str], model: str | None
     """Settings are read only if some are named, so that a broken file cannot stop a measurement."""
     if not (profile or patches or model):
         return None
-    chosen = Settings(profile, patches).find(model).model
+    chosen = Settings(profile, patches).priced(model)
     return route_of(chosen.id, chosen.config)
 
 

@@ -6,7 +6,6 @@ import msgspec
 
 from lowtide.config.builtin import BUILTINS
 from lowtide.config.model import ModelConfig
-from lowtide.config.price_list import with_list_prices
 from lowtide.config.rows import RowType, row_type
 from lowtide.config.secrets import masked
 from lowtide.config.settings import Settings
@@ -14,7 +13,7 @@ from lowtide.config.settings import Settings
 
 def effective(settings: Settings, model_id: str | None = None) -> dict[str, Any]:
     """Every value in force, with keys hidden."""
-    chosen = with_list_prices(settings.find(model_id).model, settings.home)
+    chosen = settings.priced(model_id)
     others = [entry.model for key, entry in settings.listed.items() if key != chosen.id]
     return {
         "home": str(settings.home),

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from lowtide.config.errors import Place, convert
+from lowtide.core.encoding import decode
 from lowtide.core.errors import UsageError
 from lowtide.core.section import Section
 from lowtide.core.text import clean
@@ -72,7 +73,7 @@ def load_yaml(path: Path, mode: str) -> Any:
 
     # No setting is a date, and `anthropic-version: 2023-06-01` is text.
     Measured.add_constructor("tag:yaml.org,2002:timestamp", Measured.construct_yaml_str)
-    data = b""
+    text = ""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -86,7 +87,7 @@ def load_yaml(path: Path, mode: str) -> Any:
         yaml.preserve_quotes = True
         if mode == "safe":
             yaml.Constructor = Measured
-        return yaml.load(data)
+        return yaml.load(text := decode(data))
     except OSError as error:
         raise UsageError(
             f"Cannot read {path}: {error.strerror}. Check the path.",
@@ -102,11 +103,11 @@ def load_yaml(path: Path, mode: str) -> Any:
         problem = re.sub(
             r"(?s) with value.*|(?<=alias) '.*|(?<=tag) '.*|(?<=handle) '.*", "", problem
         )
-        near = data.split(b"\n")[max(0, mark.line - 1) : mark.line + 1] if mark else []
-        if odd := re.search("[\xa0\u3000：]", b"".join(near).decode(errors="replace")):
+        near = text.split("\n")[max(0, mark.line - 1) : mark.line + 1] if mark else []
+        if odd := re.search("[\xa0\u3000：]", "".join(near)):
             problem += f", and U+{ord(odd[0]):04X} here or just above is no plain space or colon"
         raise UsageError(
-            f"{place}: {problem}. Mend the YAML, and save it as UTF-8.",
+            f"{place}: {problem}. Mend the YAML.",
             code="bad-yaml",
             place=place,
             problem=problem,

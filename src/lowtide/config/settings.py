@@ -132,6 +132,12 @@ class Settings:
             raise listed.error
         return listed.model
 
+    def priced(self, model_id: str | None = None) -> Model:
+        """A model with what can be known of it without asking its server."""
+        from lowtide.config.price_list import with_list_prices
+
+        return with_list_prices(self.find(model_id).model, self.home)
+
     def usable(self) -> list[str]:
         """The ids of the listed models, and of the known ones whose key is set."""
         return [*dict.fromkeys([*self.listed, *resolution.keyed(self.environment)])]
