@@ -194,3 +194,9 @@ def test_summary_is_billed_at_the_length_asked_for_and_holds_up_no_step(story):
     meanwhile = logged[began.seq : folded.seq]
     assert sum(isinstance(event, events.Reply) for event in meanwhile) == 8
     assert Stats(logged).report().totals.wait_seconds is None
+
+
+def test_model_outside_the_catalog_is_replayed_at_its_list_prices(story, replay):
+    work(story, 2)
+    comparison = replay(model="claude-opus-4-5").compare()
+    assert (comparison.prices.input, comparison.prices.output) == (5, 25)

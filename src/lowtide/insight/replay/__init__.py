@@ -181,7 +181,7 @@ class Replay:
 
 def _route(settings: Settings, model_id: str, window: int | None = None) -> Route:
     listed = settings.find(model_id)
-    route = route_of(model_id, listed.model.config)
+    route = route_of(model_id, settings.priced(model_id).config)
     if not (window := route.window or window):
         raise UsageError(
             f"{listed.where}: a replay asks no server, so state its contextWindow.",
