@@ -9,10 +9,15 @@ from lowtide.core.events import Checkpoint, Result
 pytestmark = pytest.mark.anyio
 
 
+CHEAPEST = {"patience": 1}
+
+
 async def session(lowtide, planner=None, steps=110, tokens=1500, **model):
     """Run one long turn, and return its folds and its bill."""
     lowtide.configure(
-        {"context-planner": {} if planner is None else planner}, window=1_000_000, **model
+        {"context-planner": planner is not False and CHEAPEST | (planner or {})},
+        window=1_000_000,
+        **model,
     )
     async with lowtide.agent() as agent:
         await work(agent, lowtide, steps, tokens)
@@ -55,10 +60,10 @@ async def test_unknown_prices_assume_a_cheap_cache(lowtide):
     assert bill is None and folds[0].before > 60_000 and "fresh tokens" in folds[0].why
 
 
-async def test_with_no_cache_it_folds_at_the_floor(lowtide, server):
+async def test_with_no_cache_it_folds_near_the_floor(lowtide, server):
     server.usage = {"cached": 0}
-    folds, _ = await session(lowtide, steps=40)
-    assert folds[0].before < 60_000 and "no cache hits" in folds[0].why
+    folds, _ = await session(lowtide, steps=50)
+    assert folds[0].before < 70_000 and "no cache hits" in folds[0].why
 
 
 async def test_cold_cache_is_refilled_by_one_request_and_not_by_two(lowtide, server):
@@ -76,7 +81,7 @@ async def test_cold_cache_is_refilled_by_one_request_and_not_by_two(lowtide, ser
 
 async def test_rereads_make_it_back_off(lowtide, server):
     async def second_fold(rereading):
-        lowtide.configure(window=1_000_000)
+        lowtide.configure({"context-planner": CHEAPEST}, window=1_000_000)
         folded, unread = reads(lowtide, 20, 1500), reads(lowtide, 12, 1500)
         peeks = [
             call("read", **s.calls[0].args, limit=1) for s in (folded if rereading else unread)

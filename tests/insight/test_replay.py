@@ -52,7 +52,7 @@ def test_same_settings_give_back_the_recorded_bill_and_the_planner_a_lower_one(s
     recorded, dsh, ours = replay().compare().outcomes
     assert dsh.cost == pytest.approx(recorded.cost, rel=0.05)
     assert (dsh.compactions, dsh.rereads, dsh.steps) == (0, 0, 200)
-    assert ours.compactions and ours.cost < dsh.cost and ours.peak_context < dsh.peak_context / 2
+    assert ours.compactions and ours.cost < dsh.cost and ours.peak_context < dsh.peak_context * 0.6
 
 
 def test_recorded_pause_expires_the_cache(story, replay):

@@ -2,7 +2,8 @@
 
 Each step pays *rent* on history that a fold would remove. A fold has a one-off *price*: its
 summary, and the cache that it breaks. Folding when the rent paid since the last fold reaches that
-price is the cheapest schedule for a context that grows steadily.
+price is the cheapest schedule for a context that grows steadily. The bill changes little near that
+point, while every fold loses detail, so by default the planner waits for twice the price.
 """
 
 from msgspec import Struct
@@ -18,7 +19,7 @@ _FIRST_CHECKPOINT = 14_000
 _FIRST_SUMMARY = 4_000
 _TRANSCRIPT = 0.6  # of the span: a transcript has no reasoning, and only the ends of long results
 _REREAD = 2_000  # fresh tokens that it takes to look at something again
-_USUAL_REREADS = 4
+_USUAL_REREADS = 6
 _MISSES_WITHOUT_CACHE = 4
 
 

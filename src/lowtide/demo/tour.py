@@ -47,6 +47,7 @@ _SETTINGS = {
     "models": [_model(SMALL, 32_000, 2_000), _model(LARGE, 1_000_000, 32_000)],
     "plugins": [
         {"id": "compaction-micro", "config": {"clearableTools": ["read"], "retainRecent": 1}},
+        {"id": "context-planner", "config": {"patience": 1}},  # the tour is short
         # These would bring in the user's own files, or reach the network.
         *(
             {"id": row, "disabled": True}

@@ -279,8 +279,8 @@ class Compactor:
         if dropped := checkpoint.ledger.left_out - (earlier.ledger.left_out if earlier else 0):
             journal.emit(
                 Notice(
-                    f"{dropped} of your oldest messages no longer fit whole. The summary restates "
-                    "their instructions; /pin keeps a rule word for word.",
+                    f"{dropped} of your oldest messages no longer fit whole. Summaries are asked "
+                    "to restate their instructions; /pin keeps a rule word for word.",
                     code="words-dropped",
                     values={"count": str(dropped)},
                 )

@@ -23,8 +23,8 @@ _DOCUMENT = re.compile(
 )
 _TOOL_REMARKS = re.compile(r"(?:\n+\[[^\n]*\])*\s*\Z")  # such as "[lines 1-80 of 300]"
 _LINE_NUMBER = re.compile(r"(?m)^ *\d+(?:→|\t|: ?|\| ?)")
-_LONGEST = 5_000  # characters; more is a whole file, and is read again when it is wanted
-_AT_LEAST, _A_REVISION = 1_500, 400  # tokens
+_LONGEST = 12_000  # characters; more is a whole file, and is read again when it is wanted
+_AT_LEAST, _A_REVISION = 1_500, 800  # tokens
 _LONG_AGO = 16  # events; an edit mended sooner than that would still have been in view
 _TELLING_LINE = 16  # characters; a shorter line, such as a lone brace, may come from anywhere
 _HEADING = 12  # tokens

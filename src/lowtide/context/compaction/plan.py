@@ -39,7 +39,7 @@ class FoldPlan(Struct, frozen=True, kw_only=True):
     keep: int | None  # the estimated tokens of the tail; None leaves no tail
     longest: int  # the estimated tokens that the summary may have
     has_news: bool  # whether the span holds enough that the earlier summary does not cover
-    restate_rules: bool  # the user's words will not all fit, so the summary must state the rules
+    restate_rules: bool  # the user's words may not all fit, so the summary must state the rules
 
     def summary(self, text: str, method: str, of: Sequence[Item]) -> Summary:
         """The event that says `text` stands for these items."""
@@ -110,7 +110,7 @@ def prepare(
         keep=keep,
         longest=longest,
         has_news=news >= _LEAST_GAIN,
-        restate_rules=quotes.quoted(view, prefix, room).left_out > 0,
+        restate_rules=quotes.may_not_fit(view, prefix, room),
     )
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from lowtide.context.compaction import shares
 from lowtide.context.view import View
 from lowtide.core import tokens
-from lowtide.core.events import Item, Quote, User
+from lowtide.core.events import Item, Ledger, Quote, User
 
 _SHORTEST_END = 200  # tokens; less of a message is not worth showing
 
@@ -23,9 +23,7 @@ class Quoted(Struct, frozen=True):
 
 def quoted(view: View, span: Sequence[Item], room: int) -> Quoted:
     """All that the user has said in `span`, or as much of its end as has room."""
-    earlier = view.checkpoint.ledger if view.checkpoint else None
-    said = [*(earlier.quotes if earlier else ()), *(_quote(u) for u in span if isinstance(u, User))]
-    left_out = earlier.left_out if earlier else 0
+    said, left_out = _said(view, span)
     active = sum(quote.tokens for quote in said if view.turn and quote.seq >= view.turn)
     budget = shares.QUOTES.of(room) + min(active, shares.REQUEST.of(room))
     if sum(quote.tokens for quote in said) <= budget:
@@ -39,6 +37,18 @@ def quoted(view: View, span: Sequence[Item], room: int) -> Quoted:
     if said and (budget >= _SHORTEST_END or not kept):
         kept.append(_end_of(said[-1], max(budget, _SHORTEST_END), view, newest=not kept))
     return Quoted(kept[::-1], left_out)
+
+
+def may_not_fit(view: View, span: Sequence[Item], room: int) -> bool:
+    """Whether some will be left out, even if only once the turn in progress is over."""
+    said, left_out = _said(view, span)
+    return left_out > 0 or sum(quote.tokens for quote in said) > shares.QUOTES.of(room)
+
+
+def _said(view: View, span: Sequence[Item]) -> tuple[list[Quote], int]:
+    earlier = view.checkpoint.ledger if view.checkpoint else Ledger()
+    new = [_quote(item) for item in span if isinstance(item, User)]
+    return earlier.quotes + new, earlier.left_out
 
 
 def _quote(user: User) -> Quote:

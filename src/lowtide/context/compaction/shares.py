@@ -27,10 +27,10 @@ REQUEST    = Share(1 / 4)           # more, for those of the turn in progress
 NOTES      = Share(1 / 12, 12_000)  # the todo list, the plan, loaded skills
 
 EXTRAS     = Share(1 / 6)           # the next four together, which are served in this order
-DOCUMENTS  = Share(1 / 12, 6_000)   # that the user pointed to
+DOCUMENTS  = Share(1 / 12, 10_000)  # that the user pointed to
 FACTS      = Share(1 / 24, 1_200)   # files changed and read, failing commands, stored results
 EXCERPTS   = Share(1 / 8, 12_000)   # recent edits, and files that had to be read again
-LINES      = Share(1 / 12, 6_000)   # single lines that show the names in use
+LINES      = Share(1 / 12, 8_000)   # single lines that show the names in use
 # fmt: on
 
 
