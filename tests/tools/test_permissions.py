@@ -270,7 +270,8 @@ def test_with_no_working_sandbox_bash_asks(bench, monkeypatch):
     switch.write_text("1\n")
     assert "apparmor_parser" in bench.bash("touch a").text
     assert not (bench.workspace / "a").exists()
-    assert not bench.open(answer="once").bash("touch a").error and len(bench.asked) == 1
+    result = bench.open(answer="once").bash("touch a")
+    assert not result.error and len(bench.asked) == 1 and "ran with no sandbox" in result.text
 
 
 @pytest.mark.usefixtures("sandbox")
@@ -292,6 +293,7 @@ def test_a_hint_names_the_cause(bench):
         "ssh: Could not resolve hostname a.test": "$HTTPS_PROXY",
         "dial unix /run/docker.sock: operation not permitted": "Unix socket",
         "error: gpg failed to sign the data": "signing keys",
+        "npm error code E401": "`readable`",
     }
     for said, remedy in causes.items():
         text = bench.bash(f"echo '{said}'; exit 1").text

@@ -126,6 +126,11 @@ def test_a_cache_that_the_user_has_put_in_a_writable_folder_is_used(bench, monke
     assert uv == ".cache" and pip.startswith(f"{bench.home}/cache/")
 
 
+def test_the_model_is_told_which_hosts_it_can_reach(bench):
+    bench.open(allow_hosts=["a.test"]).say("Go.", "Done.")
+    assert "Allowed hosts: a.test. Nobody can be asked" in bench.server.steps[-1].text
+
+
 def test_the_model_is_told_its_mode_and_each_change(bench):
     def told():
         bench.say("Go on.", "Done.")

@@ -103,9 +103,8 @@ class Access:
         if zone := self._credential_at(path):
             reason = f"{zone} holds credentials"
             return ask(reason, f"writes in {zone}", cause="credentials", subject=zone)
-        if (in_workspace or self.level(path) == "write") and ".git" in self.name(
-            path
-        ).lower().split("/"):
+        in_git = ".git" in self.name(path).lower().split("/")
+        if in_git and (in_workspace or self.level(path) == "write"):
             reason = "git runs what its own files tell it to"
             return ask(reason, "writes inside .git", cause="git-folder")
         if self._mode == "read-only" and in_workspace:

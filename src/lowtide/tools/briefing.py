@@ -35,12 +35,16 @@ def _briefing(host: Host, *, network: bool) -> str:
     mode = host.permissions.mode
     if mode == "full-access":
         return "The permission mode is full-access: there is no sandbox, and nothing asks the user."
-    writable = ["$TMPDIR"]
+    writable, grants = ["$TMPDIR"], granted(host.settings)
     if mode == "workspace-write":
         asks = Access(host).is_broad
         workspace = "the workspace if the user agrees" if asks else "the workspace"
-        writable = [workspace, *granted(host.settings).writable, "their caches", *writable]
-    reach = "They can use the network." if network else _PROXIED
+        writable = [workspace, *grants.writable, "their caches", *writable]
+    reach = ["They can use the network."] if network else [_PROXIED]
     if not network and sys.platform != "darwin":
-        reach += f" {_OWN_LOOPBACK}"
-    return prompt("sandbox", mode=mode, writable=", ".join(writable), reach=reach)
+        reach.append(_OWN_LOOPBACK)
+    if grants.allow_hosts:
+        reach.append(f"Allowed hosts: {', '.join(grants.allow_hosts)}.")
+    if host.permissions.ask is None:
+        reach.append("Nobody can be asked in this run, so all else is refused.")
+    return prompt("sandbox", mode=mode, writable=", ".join(writable), reach=" ".join(reach))

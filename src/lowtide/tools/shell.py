@@ -29,6 +29,8 @@ class Shell:
             owner.on("close", lambda: _sandboxes.pop(owner).close())
         self.sandbox = _sandboxes[owner]
         self._environment = environment.for_commands(host)
+        self._has_no_sandbox = False  # as of the last approval
+        self._told_no_sandbox = False
         self._kept_narrow = False  # the user has declined to make a broad workspace writable
 
     async def approval(self, command: str, *, leave: bool) -> Approval | None:
@@ -42,14 +44,16 @@ class Shell:
         try:
             await self.sandbox.open()
         except NoSandbox as fault:
+            self._has_no_sandbox = True
             reason = f"there is no working sandbox ({fault.cause})"
             return self._to_leave(command, "no-sandbox", reason, f"{fault.remedy} ")
+        self._has_no_sandbox = False
         return None
 
     async def confinement(self, command: str, *, leave: bool) -> Access | None:
         """The map that `command` is held to, once it has passed the gate. None: it is not held."""
         host = self._host
-        if host.permissions.mode == "full-access" or leave or self.sandbox.network is None:
+        if host.permissions.mode == "full-access" or leave or self._has_no_sandbox:
             return None
         access = Access(host)
         if (asked := access.to_widen("bash", command)) and (
@@ -85,6 +89,9 @@ class Shell:
         plain = self._launch(command)
         if access is None:
             ending = await process.run(plain, take, seconds)
+            if self._has_no_sandbox and not self._told_no_sandbox:
+                self._told_no_sandbox = True
+                notes.append("This ran with no sandbox, since none works on this machine.")
         else:
             confining = self.sandbox.confine(
                 self._host, plain, command=command, access=access, notes=notes

@@ -34,7 +34,7 @@ class Sandbox:
     def __init__(self, host: Host, *, network: bool, unix_sockets: bool) -> None:
         self._host, self._open_network, self._unix_sockets = host, network, unix_sockets
         self.programs = trial.Programs(host.environment, Access(host).workspace)
-        self.network: Network | None = None  # there once the sandbox is known to work
+        self._network: Network | None = None  # there once the sandbox is known to work
         self._preparing = asyncio.Lock()
         self._history: History | None = None
         self._writers = 0  # the running commands that can write in the repository
@@ -44,19 +44,19 @@ class Sandbox:
     async def open(self) -> Network:
         """Raises `NoSandbox`. It is tried again each time, since the user may have mended it."""
         async with self._preparing:
-            loopback = self.network and self.network.loopback
-            if self.network and isinstance(loopback, PrivateLoopback) and not loopback.alive:
-                self.network.close()
-                self.network = None
-            if self.network is None:
+            loopback = self._network and self._network.loopback
+            if self._network and isinstance(loopback, PrivateLoopback) and not loopback.alive:
+                self._network.close()
+                self._network = None
+            if self._network is None:
                 listed = Hosts(self._host).listed
                 loopback = await trial.open_loopback(self.programs, shared=self._open_network)
-                self.network = Network(loopback, listed)
-            return self.network
+                self._network = Network(loopback, listed)
+            return self._network
 
     def close(self) -> None:
-        if self.network:
-            self.network.close()
+        if self._network:
+            self._network.close()
         if self._history:
             self._history.close()
 

@@ -17,6 +17,9 @@ _NO_ROUTE = re.compile(
 _NOBODY_LISTENS = re.compile(r"(?i)connection refused|ECONNREFUSED|couldn't connect to server")
 _NO_SOCKET = re.compile(r"(?i)operation not permitted|\bEPERM\b|docker\.sock")
 _NOT_SIGNED = re.compile(r"failed to sign the data|Couldn't load public key")
+_NO_LOGIN = re.compile(
+    r"\b(?:E401|ENEEDAUTH)\b|could not read Username|Unable to locate credentials|gh auth login"
+)
 _NOT_THERE = re.compile(r"(?i)permission denied|no such file|\bEACCES\b|\bENOENT\b|not found")
 
 
@@ -48,7 +51,12 @@ def for_failure(
         )
     if not unix_sockets and _NO_SOCKET.search(output):
         yield f"The sandbox allows no privilege or Unix socket (Docker's). If needed, {_LEAVE}."
-    if _NOT_THERE.search(output):
+    if _NO_LOGIN.search(output):
+        yield (
+            f"The sandbox hides the user's log-ins. You can {_LEAVE}, or they can list the file "
+            "under `readable` in the row permissions."
+        )
+    elif _NOT_THERE.search(output):
         for path in access.credentials:
             if path.rpartition("/")[2] in re.split(r"[^\w.-]+", f"{command} {output}"):
                 yield f"The sandbox hides {path}, which holds credentials. If needed, {_LEAVE}."
