@@ -90,7 +90,7 @@ def test_escape_codes_from_models_and_tools_are_inert(server, terminal):
     screen = terminal("go", "--permission-mode", "full-access", env={"NO_COLOR": "1"})
     screen.expect("The end.")
     screen.type("\x14\x0f")
-    screen.expect("Reasoning is unfolded")
+    screen.expect("Reasoning is shown")
     assert "sa2Jid" in screen.text and "out2Jput" in screen.text
     assert not re.search(rb"\x1b\]|\x1b\[2J|\xc2\x9b", screen.raw)
     assert not re.search(rb"\x1b\[(?:\d+;)*[349]\d[;m]", screen.raw)  # no colour

@@ -118,7 +118,7 @@ class Chat:
 
     def toggle_reasoning(self) -> None:
         self.transcript.toggle_reasoning()
-        self._tell(f"Reasoning is {'unfolded' if self.transcript.unfolded else 'folded'}")
+        self._tell(f"Reasoning is {'shown' if self.transcript.shows_reasoning else 'hidden'}")
 
     def _is_prompt(self) -> bool:
         """Whether the editor holds one. In a command or an answer, a path is meant as a path."""

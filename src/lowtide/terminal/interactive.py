@@ -33,7 +33,7 @@ class Interactive:
         self.editor = Editor()
         self.screen = Screen(self.editor)
         self.transcript = Transcript(self.screen.write, self.screen.width)
-        self.transcript.hint = " (ctrl+o unfolds it)"
+        self.transcript.hint = " (ctrl+o shows it)"
         self.dialogs = Dialogs(self.screen, self.editor, self.transcript)
         # What the agent says as it opens, which belongs below the recap.
         self._early: list[Live] | None = None

@@ -23,7 +23,7 @@ HELP = {
     "up, ctrl+r": "Earlier prompts; up first takes back those that wait",
     "!COMMAND": "Run it in your own shell, and tell the model",
     "ctrl+v": "Attach the clipboard's image; dropping a file works too",
-    "ctrl+o": "Unfold or fold reasoning",
+    "ctrl+o": "Show or hide reasoning",
     "ctrl+t": "Show the latest tool result",
     "ctrl+g": "Write the prompt in $EDITOR",
     "ctrl+d": "Quit",

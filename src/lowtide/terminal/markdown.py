@@ -93,7 +93,7 @@ class Markdown:
         text = self._unprinted(block, skipped, self._head)
         settled = _OPENERS.split(text_of(text), maxsplit=1)[0]
         last = settled.rpartition("\n")[2]
-        ends = line_ends(last, self._room(block))
+        ends = line_ends(last, self._text_width(block))
         rest = len(settled) - len(last) + max((start for _, start in ends), default=0)
         if not rest:
             return earlier
@@ -151,7 +151,7 @@ class Markdown:
             rows += wrapped(line, self.width, first, block.margin)
         return rows
 
-    def _room(self, block: Block) -> int:
+    def _text_width(self, block: Block) -> int:
         return max(2, self.width - width_of(block.margin))
 
     def _fenced(self, block: Block, skipped: int, *, final: bool) -> list[ScreenRow]:

@@ -79,8 +79,17 @@ def block(text: str, style: str, width: int, first: ScreenRow | None = None) -> 
     return rows
 
 
+def printable(rows: Iterable[ScreenRow]) -> Styled:
+    """As one text, with a line break after each row."""
+    parts = Styled()
+    for row in rows:
+        parts += [(style, safe(text)) for style, text in row]
+        parts.append(("", "\n"))
+    return parts
+
+
 def paint(output: Output, rows: Iterable[ScreenRow]) -> None:
-    fragments = [part for row in rows for part in (*((s, safe(t)) for s, t in row), ("", "\n"))]
+    fragments = printable(rows)
     if isinstance(output, PlainTextOutput):  # which would otherwise be sent CRLF
         output.write(text_of(fragments))
         output.flush()

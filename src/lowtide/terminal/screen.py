@@ -10,7 +10,6 @@ from contextlib import suppress
 from prompt_toolkit.application import Application
 from prompt_toolkit.data_structures import Size
 from prompt_toolkit.filters import Condition
-from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindingsBase
 from prompt_toolkit.layout import (
     BufferControl,
@@ -30,7 +29,7 @@ from lowtide.config.sections import TerminalView
 from lowtide.core.layout import cells, clip
 from lowtide.terminal.editor import Editor
 from lowtide.terminal.keyboard import Keyboard
-from lowtide.terminal.rows import ACCENT, BOLD, ScreenRow, paint, safe, width_of
+from lowtide.terminal.rows import ACCENT, BOLD, ScreenRow, paint, printable, width_of
 
 # Gives the rows above the editor, and those below it.
 Compose = Callable[[], tuple[list[ScreenRow], list[ScreenRow]]]
@@ -155,8 +154,8 @@ class Screen:
                 app.renderer.erase()
                 self.flush()
             above, self._below = compose()
-            room = size.rows - len(self._below) - min(_EDITOR_ROWS, buffer.document.line_count) - 1
-            self._above, self._drawn_width = above[-max(1, room) :], size.columns
+            free = size.rows - len(self._below) - min(_EDITOR_ROWS, buffer.document.line_count) - 1
+            self._above, self._drawn_width = above[-max(1, free) :], size.columns
 
         def end(_: Application[None]) -> None:
             self._output.holding = False
@@ -187,18 +186,14 @@ class Screen:
 
     def _rewrapped(self, columns: int) -> int:
         """How many rows the live area gained above the cursor, when the terminal grew narrow."""
-        widths, room = [width_of(row) for row in self._above], max(1, self._drawn_width - 2)
+        widths, text_width = [width_of(row) for row in self._above], max(1, self._drawn_width - 2)
         for line in self._editor.buffer.document.text_before_cursor.split("\n")[-_EDITOR_ROWS:]:
-            full, rest = divmod(cells(line), room)
+            full, rest = divmod(cells(line), text_width)
             widths += [self._drawn_width] * min(full, _EDITOR_ROWS) + [rest + 2]
         return sum(max(0, width - 1) // columns for width in widths)
 
 
 def _window(rows: Callable[[], list[ScreenRow]]) -> Window:
-    def fragments() -> StyleAndTextTuples:
-        parts: StyleAndTextTuples = []
-        for row in rows():
-            parts += [*((style, safe(text)) for style, text in row), ("", "\n")]
-        return parts[:-1]
-
-    return Window(FormattedTextControl(fragments), height=lambda: len(rows()))
+    return Window(
+        FormattedTextControl(lambda: [*printable(rows())[:-1]]), height=lambda: len(rows())
+    )

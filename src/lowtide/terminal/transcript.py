@@ -26,8 +26,8 @@ class Transcript:
     def __init__(self, write: Callable[[list[ScreenRow]], None], width: Callable[[], int]) -> None:
         self._write, self._width = write, width
         self.activity = Activity()
-        self.unfolded = False  # whether reasoning is shown in full
-        self.hint = ""  # how to unfold it
+        self.shows_reasoning = False
+        self.hint = ""  # how to show it
         self.previewed: Sequence[Hunk] = ()  # shown for an approval, and so not with the result
         self._last_result: Result | None = None
         self._last_thought: list[str] = []
@@ -47,7 +47,7 @@ class Transcript:
         match event:
             case Delta(kind="text"):
                 self._feed("reply", event.text)
-            case Delta() if self.unfolded:
+            case Delta() if self.shows_reasoning:
                 self._feed("thought", event.text)
             case Reply():
                 self._last_thought = [event.reasoning] if event.reasoning else self._last_thought
@@ -118,12 +118,12 @@ class Transcript:
             self.say(result.text, DIM)
 
     def toggle_reasoning(self) -> None:
-        self.unfolded = not self.unfolded
+        self.shows_reasoning = not self.shows_reasoning
         if self._stream_kind == "thought":
             self._end_stream()
-        if self.unfolded and self.activity.thinking_started is not None:
+        if self.shows_reasoning and self.activity.thinking_started is not None:
             self._feed("thought", "".join(self.activity.reasoning))
-        elif self.unfolded:
+        elif self.shows_reasoning:
             self.markdown("".join(self._last_thought), _THOUGHT)
 
     def live(self) -> list[ScreenRow]:
@@ -207,7 +207,7 @@ class Transcript:
         self._stream, self._stream_kind = None, ""
 
     def _end_thought(self, took: float) -> None:
-        if not self.unfolded:
+        if not self.shows_reasoning:
             said = f"Thought for {seconds(took)}" if took >= 1 else "Thought briefly"
             self.remark(said + self.hint, DIM, "∴")
             self.hint = ""
