@@ -143,7 +143,7 @@ def test_plan_is_edited_and_accepted_and_a_goal_and_a_subagent_show(lowtide, ser
     expect(tab("#draft .subagent")).to_contain_text(tab.say("subagent-steps", n=1))
     hold.release()
     tab.idle("Moved.")
-    expect(tab("#plan")).to_contain_text("Keep the old API")
+    expect(tab("#plan .prose li")).to_have_text(["Move the datum", "Keep the old API"])
     expect(tab("#mode")).to_have_value("full-access")
 
     tab.send("/goal --until false --max-steps 1 Pass the checks")

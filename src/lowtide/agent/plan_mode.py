@@ -14,7 +14,7 @@ from lowtide.core.tokens import estimate
 from lowtide.plugins import Choice, Command, Host, Prefill, Prompt, Question, ToolCall, Veto
 
 _MODE = "plan-mode"  # the key of its state, of its note, and of its hold on the permission mode
-_PLAN = "plan"  # the key of the accepted plan's note
+_PLAN = "plan"  # the key of the accepted plan's note, and of its state
 _PRESENTED = re.compile(r"^[ \t]*<plan>(.*)</plan>", re.DOTALL | re.MULTILINE)
 _GO = "I accept the plan. Carry it out."
 _NEXT = "/plan accept starts the work, /plan edit changes the plan, and /plan off drops it."
@@ -44,8 +44,9 @@ def planning_in(view: View) -> Planning | None:
 
 
 def accepted_in(view: View) -> str:
-    """The plan that stands, as the model is reminded of it."""
-    return view.notes[_PLAN].text if _PLAN in view.notes else ""
+    """The plan that stands. Each is kept under its note's number, since a rewind restores notes."""
+    note = view.notes.get(_PLAN)
+    return str(view.state.get(_PLAN, {}).get(str(note.seq), "")) if note else ""
 
 
 def untagged(reply: str) -> str:
@@ -171,6 +172,8 @@ class _PlanMode:
         self.inform()
         edited = ", after editing it" if planning.edited else ""
         host.session.note(prompt("plan-accepted", plan=planning.plan, edited=edited), _PLAN)
+        number = str(host.session.view.notes[_PLAN].seq)
+        host.save(_PLAN, {**(host.state(_PLAN) or {}), number: planning.plan})
         self._fold_first = fresh
 
     async def fold(self) -> None:
