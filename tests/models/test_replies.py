@@ -10,11 +10,12 @@ from models.talk import ENVELOPE, Talk, body, encoder, once, result, user
 from scripted import Drip, Raw, Say, Seen, Stall, ToolCall, call
 from scripted.formats import FORMATS, as_json, sse
 
+from lowtide.agent.activity import Activity
 from lowtide.core.errors import ModelError
-from lowtide.core.live import Delta
+from lowtide.core.live import CallSoFar, Delta
 from lowtide.core.prices import Usage
 from lowtide.core.request import Request
-from lowtide.models import wire
+from lowtide.models import provider, wire
 from lowtide.models.dialect import dialect_of
 from lowtide.models.stream import finished, read_into, reply_in
 
@@ -263,3 +264,15 @@ def test_window_is_asked_of_the_server(server, dialect, pages, limits):
     server.advertise, server.pages = False, pages
     with Talk(server.model(dialect)) as talk:
         assert talk.run(talk.provider.limits()) == limits
+
+
+def test_a_long_call_is_reported_as_it_comes_so_that_it_is_no_silence(server, dialect, monkeypatch):
+    monkeypatch.setattr(provider, "_REPORT_SECONDS", 0)
+    server.script(Say(calls=[made := call("bash", command="echo " + "tide " * 50)]))
+    activity = Activity()
+    with Talk(server.model(dialect)) as talk:
+        talk.step("Go")
+    for signal in talk.signals:
+        activity.apply(signal)
+    assert activity.phase == "writing"
+    assert activity.call_so_far == CallSoFar("bash", len(made.arguments))

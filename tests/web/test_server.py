@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 import pytest
-from scripted import Say, Stall, call
+from scripted import Hold, Say, Stall, call
 from work import prose
 
 from lowtide.core.events import TurnEnd, User
@@ -190,3 +190,19 @@ def test_search_changes_nothing(lowtide, server, serve, tmp_path):
     before = sorted(tmp_path.rglob("*"))
     assert "<mark>albatross</mark>" in web.get("", params={"q": "albatross"}).text
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_named_session_works_in_its_own_folder_unless_told_here(lowtide, server, serve, tmp_path):
+    lowtide.run("One")
+    own, session = lowtide.workspace, lowtide.sessions.latest()
+    (other := tmp_path / "other").mkdir()
+    lowtide.workspace = other
+    for folder, flags in ((own, []), (other, ["--here"])):
+        server.script(Say(calls=[call("write", file_path="mark", content="x")]), hold := Hold())
+        web = enter(serve("--session", session, *flags))
+        assert f'title="{folder}"' in web.get(f"chat/{session}").text
+        assert web.post(f"chat/{session}/say", json={"text": "Mark it"}).is_success
+        assert hold.reached.wait(30)
+        assert (folder / "mark").exists() and (other / "mark").exists() == bool(flags)
+        serve.process.kill()
+        serve.process.wait()

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from lowtide.core.events import Attempt, Call, Continued, Note, Reply, Result, TurnEnd, User
 from lowtide.core.live import (
+    CallSoFar,
     Compacting,
     Delta,
     Live,
@@ -37,6 +38,7 @@ class Activity:
     def __init__(self) -> None:
         self.text: list[str] = []  # the reply that is being written, piece by piece
         self.reasoning: list[str] = []
+        self.call_so_far: CallSoFar | None = None  # a long call of that reply
         self.calls: dict[str, OpenCall] = {}  # by the call's id
         self.finished: OpenCall | None = None  # the call that the latest result answered
         self.shell_output = ""  # the end of what a command prints that is no call, such as `!ls`
@@ -60,7 +62,7 @@ class Activity:
             return "running"
         if self.thinking_started is not None:
             return "thinking"
-        if self.text:
+        if self.text or self.call_so_far:
             return "writing"
         if self.retry:
             return "retrying"
@@ -79,6 +81,8 @@ class Activity:
                 self.turn_started, self.steps = now, 0
             case Delta():
                 self._extend_reply(event, now)
+            case CallSoFar():
+                self.call_so_far, self.thinking_started, self.retry = event, None, None
             case Retrying():
                 self._end_reply()
                 self.retry = event
@@ -124,4 +128,4 @@ class Activity:
 
     def _end_reply(self) -> None:
         self.text, self.reasoning = [], []
-        self.thinking_started = self.retry = None
+        self.thinking_started = self.retry = self.call_so_far = None

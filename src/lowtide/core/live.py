@@ -21,6 +21,13 @@ class Delta(Signal, tag="delta"):
     text: str
 
 
+class CallSoFar(Signal, tag="call/progress"):
+    """The model is still writing a long call. It comes every few seconds, as the call grows."""
+
+    tool: str
+    chars: int
+
+
 class Retrying(Signal, tag="retrying"):
     """The request failed and is sent again. The deltas since the last reply are void."""
 
@@ -74,6 +81,7 @@ class Switched(Signal, tag="switched"):
 Live = (
     Logged
     | Delta
+    | CallSoFar
     | Retrying
     | ToolStarted
     | ToolOutput

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from lowtide.core.errors import ModelError
 from lowtide.core.events import Call, Reply
-from lowtide.core.live import Delta
+from lowtide.core.live import CallSoFar, Delta
 from lowtide.core.prices import Usage
 from lowtide.core.text import clean
 from lowtide.models.wire import MOST_TOKENS, Json, decode, encode
@@ -93,6 +93,11 @@ class PartialReply(ABC):
         """What has been written since this was last asked."""
         fresh, self._deltas = self._deltas, []
         return fresh
+
+    def call_so_far(self) -> CallSoFar | None:
+        """The latest call, as far as it has come."""
+        calls = [block for block in self.blocks.values() if block.kind == "call"]
+        return CallSoFar(clean(calls[-1].name), sum(map(len, calls[-1].pieces))) if calls else None
 
     @property
     def begun(self) -> bool:

@@ -29,6 +29,7 @@ from lowtide.models.transport import Transport, Unreachable
 if TYPE_CHECKING:
     from lowtide.models.listing import Listing
 
+_REPORT_SECONDS = 2  # between reports of a call that is being written
 FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 30
 _LONGEST_WAIT = 300  # a server that asks for more is reported instead
@@ -188,14 +189,19 @@ class HttpProvider:
         purpose = {} if request.purpose == "step" else {"X-Request-Purpose": request.purpose}
         partial = dialect.partial()
         started, first_token = time.monotonic(), None
+        reported, reported_at = None, started
 
         def progress() -> None:
-            nonlocal first_token
+            nonlocal first_token, reported, reported_at
             if first_token is None and partial.begun:
                 first_token = time.monotonic() - started
             for delta in partial.deltas():
                 if request.purpose != "keep-warm":
                     emit(delta)
+            if time.monotonic() - reported_at >= _REPORT_SECONDS:
+                call, reported_at = partial.call_so_far(), time.monotonic()
+                if call and call != reported:
+                    emit(reported := call)
 
         try:
             async with aclosing(self._transport.stream(self._path, body, purpose)) as chunks:

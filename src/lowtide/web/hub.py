@@ -58,6 +58,8 @@ class Hub:
         for old in unused[:-_SESSIONS_KEPT]:
             del self.watched[old]
         self.watched[session_id] = watched
+        if self.options.here:
+            watched.moving_to = self.workspace if session_id == self._named else None
         watched.follow()
         return watched
 
@@ -95,7 +97,7 @@ class Hub:
                 session=watched.id,
                 resume=False,
                 workspace=move_to or watched.folder,
-                here=move_to is not None,
+                here=bool(move_to or watched.moving_to),
                 permission_mode=self.mode_given_to(watched),
             )
             return await self._open(options)

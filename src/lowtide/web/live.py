@@ -85,13 +85,16 @@ class LiveParts:
 
 
 def state_of(watched: WatchedSession, runner: Runner | None) -> dict[str, Any]:
-    view = watched.view
+    view, heard = watched.view, 0.0
+    if runner:  # nothing is expected while a retry waits
+        activity = runner.activity
+        heard = activity.last_heard + (activity.retry.seconds if activity.retry else 0)
     return {
         "seq": view.seq,
         "held": runner is not None,
         "busy": bool(runner and runner.busy),
         "asking": bool(runner and runner.asks),
-        "heard": runner.activity.last_heard if runner else 0,
+        "heard": heard,
         "checkpoint": view.checkpoint.seq if view.checkpoint else 0,
         "folded": view.checkpoint.through if view.checkpoint else 0,
         "cut": [item.seq for item in view.items if isinstance(item, Result) and item.cut],

@@ -24,6 +24,7 @@ class WatchedSession:
         self.reader = sessions.open(session_id, writable=False)
         self.asides: list[Aside] = []
         self.redactor = self.reader.spills.redactor
+        self.moving_to: Path | None = None  # until an agent has logged the move
         self.watchers = 0
         self.changed = asyncio.Event()  # replaced each time that it is set
         self._stats, self._measured, self._measuring = Stats(), 0, threading.Lock()
@@ -38,7 +39,7 @@ class WatchedSession:
 
     @property
     def folder(self) -> Path:
-        return folder_of(self.view)
+        return self.moving_to or folder_of(self.view)
 
     @property
     def is_ours(self) -> bool:
