@@ -13,7 +13,7 @@ from lowtide.config.secrets import has_secret_name, secrets_in
 from lowtide.core.encoding import decode
 from lowtide.core.redactor import SHORTEST_SECRET
 
-_LARGEST = 1 << 20
+_LARGEST = 256 << 10
 _FILE = re.compile(r"\.env(?:rc)?(?:[._-].+)?|.+\.env|\.dev\.vars|\.npmrc")
 _EXAMPLE = re.compile(r"example|sample|template|\.dist$")
 _DEPENDENCIES = {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__"}
