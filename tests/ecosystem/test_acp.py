@@ -127,13 +127,18 @@ async def test_permissions_modes_commands_and_the_editors_mcp_server(lowtide, se
 
 async def test_cancelling_and_failing_leave_the_session_usable(lowtide, server):
     async with editing(lowtide) as editor:
-        server.script(stall := Stall("Half a"), Fail(401, "Invalid API key"), "Back.")
+        server.script(stall := Stall("Half a"), Fail(401, "Invalid API key"))
         turn = asyncio.create_task(editor.say("Go."))
         await reached(stall)
         await editor.agent.cancel(editor.session)
         assert await turn == "cancelled"
         with pytest.raises(acp.RequestError, match="Invalid API key"):
             await editor.say("Again.")
+        await editor.say("/effort high")
+        server.script("Retried.")
+        assert await editor.say("/retry") == "end_turn" and editor.text() == "Retried."
+        assert server.steps[-1].body["reasoning_effort"] == "high"
+        server.script("Back.")
         with pytest.raises(acp.RequestError, match="no command /nope"):
             await editor.say("/nope")
         with pytest.raises(acp.RequestError, match="absolute path"):
@@ -170,10 +175,14 @@ async def test_with_buttons_alone_edits_are_previewed_and_plans_accepted(lowtide
 async def test_with_forms_a_plan_is_edited_and_a_refusal_explained(lowtide, server):
     outside = Say(calls=[call("write", file_path=str(lowtide.folder / "b.txt"), content="b")])
     server.script("<plan>\nWrite b.\n</plan>", outside)
+    (skill := lowtide.user_home / ".claude/skills/tides/SKILL.md").parent.mkdir(parents=True)
+    skill.write_text("---\ndescription: Mine\n---\nMind the neaps.\n")
     async with editing(lowtide, elicitation={"form": {}}) as editor:
         editor.answers = ["edit", "Write c.", "accept", "No, and say why", "Not out there."]
         assert await editor.say("/plan a file") == "end_turn"
         assert editor.questions[1].default == "Write b." and not editor.answers
+        await editor.say("/tides")
+        assert "Mind the neaps." in server.steps[-1].text
     assert "Write c." in server.steps[1].text and "Not out there." in server.steps[2].text
 
 
@@ -203,7 +212,7 @@ async def test_steering_queueing_images_todos_and_a_subagents_calls(lowtide, ser
     assert said == [("Copy this.\n[image 1]", False, 1), ("Now.", True, 0), ("Later.", False, 0)]
 
 
-async def test_output_comes_live_and_a_first_run_is_offered(lowtide, server):
+async def test_live_output_goals_jobs_and_the_offer_of_a_first_run(lowtide, server):
     server.script(Say(calls=[call("bash", command="echo begun; sleep 60")]))
     async with editing(lowtide, auth={"terminal": True}) as editor:
         await editor.agent.set_session_mode(editor.session, "full-access")
@@ -216,6 +225,12 @@ async def test_output_comes_live_and_a_first_run_is_offered(lowtide, server):
         live, ended = editor.of("tool_call_update")
         assert live.status is None and "begun" in live.content[0].content.text
         assert "begun" in ended.content[0].content.text
+
+        server.script(Say(calls=[call("bash", command="sleep 60", run_in_background=True)]))
+        await editor.say("/goal --until true Start it.")
+        assert "The goal is met." in editor.text()
+        await editor.say("/jobs")
+        assert "sleep 60" in editor.text()
 
         (lowtide.home / "config.yml").unlink()
         with pytest.raises(acp.RequestError, match="lowtide setup") as refusal:

@@ -79,3 +79,16 @@ def test_a_hosts_model_is_saved_with_its_key_and_keeps_its_other_settings(preset
     model = options.settings().model()
     assert (model.base_url, model.name, model.config.api_key) == (preset.base_url, name, KEY)
     assert model.config.max_retries == 1
+
+
+@pytest.mark.anyio
+async def test_a_window_that_the_server_does_not_tell_is_asked_for(lowtide, server):
+    url, server.advertise = server.model()["config"]["baseURL"], None
+    answers = iter(["", url, "openai-compatible", "none", "scripted", "big", "64k"])
+
+    async def ask(question):
+        return next(answers)
+
+    (lowtide.home / "config.yml").unlink()
+    await Setup(Options(home=lowtide.home), ask, lambda _: None).lead()
+    assert Settings(home=lowtide.home).model().config.context_window == 64_000
