@@ -62,3 +62,15 @@ async def test_last_message_is_shown_only_if_the_folded_part_ends_with_it(lowtid
         await work(agent, lowtide, 12, prompt="Yes.")
         await agent.submit("/compact")
         assert "Postgres" not in agent.engine.view.checkpoint.record
+
+
+async def test_files_changed_are_those_that_differ_on_disk(lowtide, server):
+    server.script(Say(calls=[call("write", file_path="reverted.py", content="x")]), "Done.")
+    server.script(Say(calls=[call("bash", command="rm reverted.py; touch made.py")]), "Done.")
+    async with lowtide.agent() as agent:
+        await agent.submit("Write it.")
+        await agent.submit("No, make the other.")
+        await work(agent, lowtide, 12)
+        await agent.submit("/compact")
+        files = agent.engine.view.checkpoint.ledger.files
+    assert {path for path, use in files.items() if use.changed} == {"made.py"}

@@ -14,7 +14,7 @@ from scripted import Say, call
 
 from lowtide.agent.narration import narrate
 from lowtide.core.errors import StorageError, UsageError
-from lowtide.core.events import FilesChanged
+from lowtide.core.events import FilesChanged, User
 from lowtide.plugins import Tool
 from lowtide.tools.undo.snapshot import Camera
 
@@ -109,7 +109,8 @@ def test_random_changes_are_undone_and_redone_byte_for_byte(bench, seed):
     for expected in states[1:]:
         bench.say("/redo")
         assert state(root) == expected
-    bench.say("/rewind 2")
+    second = [event for event in bench.events if isinstance(event, User)][1]
+    bench.say(f"/rewind @{second.seq}")
     assert state(root) == states[1]
 
 
@@ -216,6 +217,25 @@ def test_a_commit_stands_and_is_named(bench):
     turn(bench, "Go.", f"git init -q && {commit} && touch a")
     assert "Commits and checkouts stand" in bench.say("/undo").text
     assert names(bench.workspace) == [".git"]
+
+
+def test_a_command_that_leaves_git_alone_is_not_said_to_change_it(bench, sandbox):
+    bench.put(".git/logs/HEAD", "")
+    bench.put(".git/HEAD", "ref: refs/heads/main\n")
+    turn(bench.open(), "Go.", "touch a")
+    assert changed_line(bench) == "Changed 1 file: a"
+
+
+def test_a_fold_within_a_turn_knows_what_the_turn_has_changed(bench):
+    known = []
+
+    async def ask():
+        known.append(await bench.agent.host.changed_files())
+
+    turn(bench, "One.", "touch a b")
+    bench.agent.host.on("before_step", ask)
+    turn(bench, "Two.", "rm a; touch c")
+    assert known == [["a", "b"], ["b", "c"]]
 
 
 def test_nothing_is_changed_if_the_store_has_lost_a_file(bench):

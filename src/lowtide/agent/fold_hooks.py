@@ -7,9 +7,11 @@ from lowtide.context.compaction.commit import Disk
 from lowtide.context.extension import Fold
 from lowtide.context.hooks import Hooks
 from lowtide.core.encoding import decode
-from lowtide.core.errors import StorageError
+from lowtide.core.errors import StorageError, ToolError
 from lowtide.core.events import Checkpoint
 from lowtide.plugins import Host
+from lowtide.tools import files
+from lowtide.tools.access import Access
 
 _LARGEST_FILE = 2_000_000  # bytes
 
@@ -26,15 +28,19 @@ class FoldHooks(Hooks):
             collect()
 
     async def disk(self) -> Disk:
-        return Disk(read=self._read, changed=None)
+        changed_files = self._host.changed_files
+        return Disk(read=self._read, changed=await changed_files() if changed_files else None)
 
     async def after_fold(self, checkpoint: Checkpoint) -> None:
         await self._host.fire("after_compaction", checkpoint)
 
     def _read(self, path: str) -> str | None:
         """Only text that the model has seen is looked up, and the log masks secrets in it."""
-        file = self._host.workspace / path
-        with suppress(OSError, ValueError):
-            if file.is_file() and file.stat().st_size <= _LARGEST_FILE:
-                return decode(file.read_bytes()).replace("\r\n", "\n")
+        access = Access(self._host)
+        with suppress(OSError, ValueError, ToolError):
+            real = access.resolve(path)
+            size = files.size_of(real, path)
+            if size is not None and size <= _LARGEST_FILE and not access.hides(real):
+                with files.open_real(real) as file:
+                    return decode(file.read()).replace("\r\n", "\n")
         return None

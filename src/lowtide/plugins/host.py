@@ -143,6 +143,8 @@ class Host(Hooks):
         self.instructions: list[str] = []
         self.badges: dict[str, str] = {}  # a word or two from each plugin, for a status line
         self.jobs: dict[int, str] = {}  # the command of each background job that is running
+        # Gives the paths that differ from the session's start, or None if that is not known.
+        self.changed_files: Callable[[], Awaitable[list[str] | None]] | None = None
         self.cost_limit: float | None = None  # the value of `spent` at which this turn stops
 
     def add_tool(self, tool: Tool) -> None:

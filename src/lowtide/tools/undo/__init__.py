@@ -13,6 +13,7 @@ from lowtide.plugins.commands import Reaction
 from lowtide.tools.undo.settings import Settings
 
 if TYPE_CHECKING:
+    from lowtide.tools.undo.net import NetChanges
     from lowtide.tools.undo.recorder import Recorder
 
 __all__ = ["Settings", "setup"]
@@ -32,6 +33,16 @@ def setup(host: Host, settings: Settings) -> None:
         from lowtide.tools.undo.recorder import Recorder
 
         return Recorder(host, settings, last_written=last_written)
+
+    @cache
+    def net() -> "NetChanges":
+        from lowtide.tools.undo.net import NetChanges
+
+        return NetChanges(host.session)
+
+    async def changed_files() -> list[str] | None:
+        current = await recorder().so_far()
+        return net().paths(current) if current else None
 
     def in_use() -> bool:
         return recorder.cache_info().currsize > 0
@@ -79,6 +90,7 @@ def setup(host: Host, settings: Settings) -> None:
     add(
         "diff", "Show what the last turn or the session changed", "[session]", "session", idle=False
     )
+    host.changed_files = changed_files
     host.on("before_step", before_step)
     host.on("before_tool", before_tool)
     host.on("turn_end", turn_end)

@@ -28,6 +28,7 @@ from lowtide.tools.undo.settings import Settings
 from lowtide.tools.undo.snapshot import Camera, Manifest, TooLarge
 
 _PATIENCE = 2.0  # seconds that a command waits before the user is told why
+_QUICK = 20_000  # paths that a snapshot looks at in about a tenth of a second
 _TICK = 10**7  # nanoseconds; a file's clock may be this far behind ours
 
 
@@ -122,6 +123,17 @@ class Recorder:
             before = Manifest.load(self._saved_snapshot) if turn.has_snapshot else None
             await self._record(turn, before)
 
+    async def so_far(self) -> FilesChanged | None:
+        """What the turn in progress has changed; None if finding out would hold up the work."""
+        turn = self._turn or _Turn(0, 0)
+        before = self._snapshot.result() if self._snapshot and turn.ran else None
+        if before and len(before.entries) > _QUICK:
+            return None
+        try:
+            return await asyncio.to_thread(self._changes, turn, before)
+        except (StorageError, OSError):
+            return None
+
     async def aclose(self) -> None:
         self._camera.stopped = True
         await asyncio.gather(*self._snapshots, return_exceptions=True)
@@ -172,6 +184,7 @@ class Recorder:
     async def _record(self, turn: _Turn, before: Manifest | None) -> None:
         try:
             event = await asyncio.to_thread(self._changes, turn, before)
+            await asyncio.to_thread(comparing.count_lines, event.files, self.shadow)
             if event.files or event.uncovered or event.unwatched:
                 self._host.session.append(event)
         except (StorageError, OSError) as error:
@@ -192,7 +205,7 @@ class Recorder:
         found = comparing.manifests(before, after) if before and after else comparing.Differences()
         if turn.ran and not after:
             found.unwatched.append(".")
-        for key, held in turn.held.items():
+        for key, held in list(turn.held.items()):
             name = os.fsdecode(key)
             watched = before and after and not (before.left_out(name) or after.left_out(name))
             if held.after_command and watched and not name.startswith("/"):
@@ -208,7 +221,6 @@ class Recorder:
         changes = [found.changes[name] for name in sorted(found.changes)]
         for change in changes:
             change.disputed = self._changed_between_tools(change, turn)
-        comparing.count_lines(changes, self.shadow)
         return FilesChanged(
             turn=turn.number,
             files=changes,

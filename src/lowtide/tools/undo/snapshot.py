@@ -103,15 +103,13 @@ class Camera:
         entries, unread, size, limits = dict[str, Entry](), {}, 0, self._limits
         for name, found, covered in self._walk(like):
             mode = found.st_mode
-            # The sandbox keeps hard links to git's files, and a new link changes the ctime.
-            changed = found.st_ctime_ns if covered else 0
-            stamp = hash((found.st_size, found.st_mtime_ns, changed, found.st_ino))
-            if stat.S_ISDIR(mode):
-                entries[name] = Entry(mode, stamp, "" if covered else None)
-            elif not covered or found.st_size > limits.max_file_bytes:
-                entries[name] = Entry(mode, stamp)
+            if stat.S_ISDIR(mode) or not covered or found.st_size > limits.max_file_bytes:
+                # Without ctime, which a new hard link changes too.
+                stamp = hash((found.st_size, found.st_mtime_ns))
+                entries[name] = Entry(mode, stamp, "" if covered and stat.S_ISDIR(mode) else None)
             elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
                 size += found.st_size
+                stamp = hash((found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino))
                 if (old := last.entries.get(name)) and old.stamp == stamp and old.blob:
                     entries[name] = old
                 else:
