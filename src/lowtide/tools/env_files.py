@@ -14,17 +14,17 @@ from lowtide.core.encoding import decode
 from lowtide.core.redactor import SHORTEST_SECRET
 
 _LARGEST = 256 << 10
-_FILE = re.compile(r"\.env(?:rc)?(?:[._-].+)?|.+\.env|\.dev\.vars|\.npmrc")
-_EXAMPLE = re.compile(r"example|sample|template|\.dist$")
+_FILE = r"\.env(?:rc)?(?:[._-].+)?|.+\.env|\.dev\.vars|\.npmrc"
+_EXAMPLE = r"example|sample|template|\.dist$"
 _DEPENDENCIES = {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__"}
 # A line that is commented out holds a secret still.
-_ASSIGNMENT = re.compile(
+_ASSIGNMENT = (
     r"""(?m)^[ \t#]*+(?:export[ \t]+)?(?://\S*:)?"""
     r"""(?P<label>(?P<name>[\w.-]{1,100})[ \t]*[=:][ \t]*)"""
     r"""(?:"(?P<double>(?:\\.|[^"\\]){0,20000}+)"|'(?P<single>[^']{0,20000}+)'|(?P<bare>.*))"""
 )
-_NO_VALUE = re.compile(r"(?i)true|false|yes|no|on|off|none|null|[01]|\$\{?\w+\}?|\$\(.*|<.*>")
-_WORD = re.compile(r"[A-Za-z][a-z_-]{0,11}|[A-Z_]{1,12}")
+_NO_VALUE = r"(?i)true|false|yes|no|on|off|none|null|[01]|\$\{?\w+\}?|\$\(.*|<.*>"
+_WORD = r"[A-Za-z][a-z_-]{0,11}|[A-Z_]{1,12}"
 _SHORTEST_LINE = 16  # of a value that has several
 
 
@@ -35,11 +35,11 @@ class Secret(Struct, frozen=True):
 
 
 def is_env_file(name: str) -> bool:
-    return bool(_FILE.fullmatch(name))
+    return bool(re.fullmatch(_FILE, name))
 
 
 def is_example(path: Path) -> bool:
-    return bool(_EXAMPLE.search(path.name))
+    return bool(re.search(_EXAMPLE, path.name))
 
 
 def find(root: Path, most_entries: int) -> list[Path]:
@@ -66,14 +66,14 @@ def read(path: Path) -> str:
 
 
 def secrets_of(text: str) -> Iterator[Secret]:
-    for found in _ASSIGNMENT.finditer(re.sub(r"\r\n?", "\n", text)):
+    for found in re.finditer(_ASSIGNMENT, re.sub(r"\r\n?", "\n", text)):
         name, label = found["name"], found["label"]
         if found["bare"] is None:
             value = found["double"] or found["single"] or ""
             label += found.string[found.end("label")]
         else:
             value = re.split(r"(?:^|\s)#", found["bare"], maxsplit=1)[0].strip()
-        if value and not _NO_VALUE.fullmatch(value):
+        if value and not re.fullmatch(_NO_VALUE, value):
             yield from secrets_of_variable(name, value, label)
 
 
@@ -90,13 +90,13 @@ def secrets_of_variable(name: str, value: str, label: str) -> Iterator[Secret]:
         yield Secret(name, value, after=label if _is_weak(value) else "")
     if login := re.search(r"(://[^/\s:@]*:)([^/\s]+)@", value):
         password = login[2]
-        if _is_weak(password) and not _NO_VALUE.fullmatch(password):
+        if _is_weak(password) and not re.fullmatch(_NO_VALUE, password):
             yield Secret(name, password, after=login[1])
     for part in sorted(secrets_in({"env": {"value": value}})):
-        if not _is_weak(part) and not _NO_VALUE.fullmatch(part):
+        if not _is_weak(part) and not re.fullmatch(_NO_VALUE, part):
             yield Secret(name, part)
 
 
 def _is_weak(value: str) -> bool:
     """Masking it everywhere would hide words of the project's source."""
-    return len(value) < SHORTEST_SECRET or bool(_WORD.fullmatch(value))
+    return len(value) < SHORTEST_SECRET or bool(re.fullmatch(_WORD, value))

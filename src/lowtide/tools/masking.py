@@ -21,8 +21,8 @@ from lowtide.tools.env_files import Secret
 _QUICK_SEARCH = 2_000  # entries of folders, once a turn
 _THOROUGH_SEARCH = 1_000_000  # before a call that speaks of such a file
 _OUTPUT_BYTES = 1 << 18  # in which the names of such files are looked for
-_MENTION = re.compile(r"(?<![\w)\]])\.env(?:rc)?\b")  # and not `process.env`
-_PATH = re.compile(r"[\w./~-]+")
+_MENTION = r"(?<![\w)\]])\.env(?:rc)?\b"  # and not `process.env`
+_PATH = r"[\w./~-]+"
 _maskings: WeakKeyDictionary[Host, "Masking"] = WeakKeyDictionary()
 
 
@@ -65,7 +65,7 @@ class Masking:
             self._has_begun = True
             self._learn_from_user()
         found = self._named_in(asked)
-        if _MENTION.search(asked):
+        if re.search(_MENTION, asked):
             found += await asyncio.to_thread(env_files.find, self._workspace, _THOROUGH_SEARCH)
         elif not self._has_searched:
             found += env_files.find(self._workspace, _QUICK_SEARCH)
@@ -78,7 +78,7 @@ class Masking:
         if not isinstance(content, str):
             content = decode(content.read(0, _OUTPUT_BYTES), UTF8)
         found = self._named_in(arguments) + self._named_in(content[:_OUTPUT_BYTES])
-        if ".env" in arguments and _MENTION.search(arguments):
+        if ".env" in arguments and re.search(_MENTION, arguments):
             found += env_files.find(self._workspace, _QUICK_SEARCH)
         self._learn(found, written=arguments)
 
@@ -92,7 +92,9 @@ class Masking:
             self._mask(each for each in secrets if not each.after and "$" not in each.value)
 
     def _named_in(self, text: str) -> list[Path]:
-        words = {word for word in _PATH.findall(text) if ".env" in word} if ".env" in text else ()
+        words = (
+            {word for word in re.findall(_PATH, text) if ".env" in word} if ".env" in text else ()
+        )
         named = (os.path.expanduser(word) for word in words)  # noqa: PTH111 - Path's may raise
         paths = (self._workspace / word for word in named)
         return [path for path in paths if env_files.is_env_file(path.name) and _stamp(path)]
