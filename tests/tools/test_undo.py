@@ -192,6 +192,23 @@ def test_what_the_user_saves_between_turns_or_steps_survives(bench):
     assert (between_turns.read_text(), between_steps.read_text()) == ("user\n2\n", "user\n")
 
 
+def test_what_the_user_saves_between_two_edits_survives(bench):
+    path = bench.put("a", "one two\n")
+
+    def edit(word):
+        return call("edit", file_path="a", old_string=word, new_string=word.upper())
+
+    def user_saves(seen):
+        time.sleep(0.011)  # past a tick of the file system's clock, on either side
+        path.write_text("ONE two user\n")
+        time.sleep(0.011)
+        return Say(calls=[call("read", file_path="a"), edit("two")])
+
+    bench.say("Go.", Say(calls=[edit("one")]), user_saves, "Done.")
+    assert "someone else changed them: a" in bench.say("/undo").text
+    assert path.read_text() == "ONE TWO user\n"
+
+
 def test_the_users_repository_is_never_touched_and_its_settings_never_run(bench):
     def git(*arguments):
         subprocess.run(["git", *arguments], cwd=bench.workspace, check=True, capture_output=True)

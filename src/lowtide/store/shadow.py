@@ -170,11 +170,15 @@ class Git:
             "GIT_DIR": str(store),
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_FLUSH": "1",
+            # Or glibc gives zlib's buffers back to the kernel after every blob.
+            "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+            "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
         }
         if work_tree:
             environment["GIT_WORK_TREE"] = str(work_tree)
         self._process = subprocess.Popen(
             [_program(workspace), "-c", "core.compression=1", *arguments],
+            bufsize=1 << 16,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

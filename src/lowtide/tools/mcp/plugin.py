@@ -35,10 +35,12 @@ class Plugin:
         self._project: ProjectFile | None = None
         self._opened: Servers | None = None
         self._asked = bool(host.parent)
+        self._fault = ""  # why the project's file cannot be read
         try:
             self._project = ProjectFile(host, project_file) if project_file else None
         except UsageError as error:
-            host.warn(str(error))
+            self._fault = str(error)
+            host.warn(self._fault)
         self._named = self._in_use()
 
     def register(self) -> None:
@@ -108,13 +110,15 @@ class Plugin:
 
     async def _command(self, argument: str) -> str:
         project = self._project
+        if argument and self._fault:
+            raise UsageError(self._fault)
         if argument and (argument not in ("trust", "distrust") or project is None):
             raise UsageError(
                 "/mcp trust and /mcp distrust are for a project's .mcp.json.", code="no-mcp-file"
             )
         if argument and project:
             await self._decide(project, trusted=argument == "trust")
-        lines = [f"In use: {', '.join(self._named) or 'none'}"]
+        lines = [f"In use: {', '.join(self._named) or 'none'}", *filter(None, [self._fault])]
         if project:
             state = "trusted" if project.trusted else "not trusted; /mcp trust would let it run"
             lines += [f"{project.path} is {state}:", project.described()]

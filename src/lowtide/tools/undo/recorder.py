@@ -7,7 +7,6 @@ snapshot at the turn's end shows what it did.
 
 import asyncio
 import os
-import stat
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -46,6 +45,7 @@ class _Turn(msgspec.Struct):
     number: int
     began: int
     held: dict[bytes, _Held] = {}
+    disputed: set[bytes] = set()  # someone else saved these, and an edit then built on that
     ran: bool = False  # a command has run
     has_snapshot: bool = False
     working: list[tuple[int, int]] = []  # from when to when tools ran
@@ -83,7 +83,7 @@ class Recorder:
         await self.recover()
         began = self._looked_at if self._snapshot else time.time_ns()
         turn = self._turn = self._turn or _Turn(number, began)
-        known = (len(turn.held), turn.ran)
+        known = (len(turn.held), len(turn.disputed), turn.ran)
         if not (call.effect.kind == "edit" and call.effect.changed) and not turn.ran:
             turn.has_snapshot = await self._wait_for_snapshot() is not None
             turn.ran = True
@@ -91,7 +91,7 @@ class Recorder:
         try:
             for given in call.effect.changed:
                 self._hold(turn, call.host, given)
-            if known != (len(turn.held), turn.ran):
+            if known != (len(turn.held), len(turn.disputed), turn.ran):
                 with replacing(self._saved_turn) as file:
                     file.write(msgspec.msgpack.encode(turn))
         except OSError as error:
@@ -175,7 +175,10 @@ class Recorder:
             return
         missing = [folder for folder in path.parents if not os.path.lexists(folder)]
         for name in (access.name(str(each)) for each in (path, *missing)):
-            if (key := os.fsencode(name)) not in turn.held:
+            key = os.fsencode(name)
+            if (key in turn.held or turn.ran) and self._changed_between_tools(name, turn):
+                turn.disputed.add(key)
+            if key not in turn.held:
                 try:
                     turn.held[key] = _Held(self.disk.keep(name), after_command=turn.ran)
                 except NotCovered:
@@ -220,7 +223,9 @@ class Recorder:
                 found.uncovered.append(name)
         changes = [found.changes[name] for name in sorted(found.changes)]
         for change in changes:
-            change.disputed = self._changed_between_tools(change, turn)
+            if change.after and not change.after.is_folder:
+                built_on = os.fsencode(change.name) in turn.disputed
+                change.disputed = built_on or self._changed_between_tools(change.name, turn)
         return FilesChanged(
             turn=turn.number,
             files=changes,
@@ -228,12 +233,12 @@ class Recorder:
             unwatched=sorted(map(shown, found.unwatched)),
         )
 
-    def _changed_between_tools(self, change: FileChange, turn: _Turn) -> bool:
-        if not change.after or stat.S_ISDIR(change.after.mode):
-            return False
-        at = self.disk.changed_at(change.name)
+    def _changed_between_tools(self, name: str, turn: _Turn) -> bool:
+        at = self.disk.changed_at(name)
         # A file in a folder that was renamed keeps its old time.
         if at is None or at < turn.began:
+            return False
+        if self._working_since and at >= self._working_since - _TICK:
             return False
         return not any(start - _TICK <= at <= end for start, end in turn.working)
 
