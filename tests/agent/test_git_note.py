@@ -41,9 +41,9 @@ async def test_first_request_does_not_wait_for_a_large_repository(
 ):
     answered, real = asyncio.Event(), git_note._is_dirty
 
-    async def slow(host):
+    async def slow(host, after):
         await reached(hold)
-        dirty = await real(host)
+        dirty = await real(host, after=0)
         answered.set()
         return dirty
 

@@ -95,6 +95,24 @@ async def test_fresh_start_is_part_of_the_turn_and_can_be_interrupted(lowtide, s
     assert "Carry it out." in server.steps[-1].text and not heard(agent, Checkpoint)
 
 
+async def test_undo_takes_back_an_acceptance_or_a_goal(lowtide, server):
+    server.script(PLAN, "Done.", Fail(401, "Bad key"))
+    async with lowtide.agent() as agent:
+        for text in ("/plan Record the tides.", "/plan accept", "/goal Chart them.", "/undo"):
+            await agent.submit(text)
+        assert not agent.host.badges
+        await agent.submit("/undo")
+        assert agent.permissions.mode == "read-only"
+        await agent.submit("/redo")
+        assert agent.permissions.mode == "full-access"
+        await agent.submit("/undo")
+    async with lowtide.agent(resume=True) as agent:
+        assert agent.permissions.mode == "read-only"
+        await agent.submit("/plan accept")
+    assert server.steps[-1].text.count("The plan that the user accepted") == 1
+    assert "1. Write tides.txt\n</harness>" in server.steps[-1].text
+
+
 async def test_plan_without_tags_is_edited_through_the_editor(lowtide, server):
     server.script("An old answer.", "First, look.")
     async with lowtide.agent() as agent:

@@ -13,6 +13,7 @@ from lowtide.tools import process
 _KEY = "git"
 _SMALL_INDEX = 256 << 10  # bytes, or some 2,500 files: git answers in a few milliseconds
 _MOMENT, _PATIENCE = 0.05, 30  # seconds
+_HEAD_START = 0.1  # seconds for the request, which even starting a process would hold up
 _STATUS = ("status", "--porcelain", "--branch", "--no-ahead-behind", "--no-renames")
 _BLANK = {"clean": "", "process": "", "required": "false"}
 
@@ -43,7 +44,7 @@ class _GitNote:
             small = not (index := folder / "index").exists() or index.stat().st_size < _SMALL_INDEX
         except OSError:
             return
-        self._dirty = asyncio.create_task(_is_dirty(self._host))
+        self._dirty = asyncio.create_task(_is_dirty(self._host, after=0 if small else _HEAD_START))
         if small:
             await asyncio.wait([self._dirty], timeout=_MOMENT)
         self.report()
@@ -90,8 +91,9 @@ def _first_line(path: Path) -> str:
         return os.fsdecode(file.readline(4096)).strip().replace("\0", "")
 
 
-async def _is_dirty(host: Host) -> bool | None:
+async def _is_dirty(host: Host, *, after: float) -> bool | None:
     """This runs outside the sandbox, so git must run nothing that the repository names."""
+    await asyncio.sleep(after)
     settings = {"core.fsmonitor": "false", "core.hooksPath": os.devnull}
     with suppress(OSError, ValueError):
         listed, ending = await _git(host, settings, "config", "-z", "--name-only", "--list")

@@ -9,7 +9,8 @@ from lowtide.agent.goal_options import USAGE, Goal, parse_goal
 from lowtide.agent.shell import as_text, run_confined
 from lowtide.context.view import View
 from lowtide.core.errors import Busy, UsageError
-from lowtide.core.events import Reply
+from lowtide.core.events import Reply, Rewind
+from lowtide.core.live import Live
 from lowtide.core.prompts import prompt
 from lowtide.core.text import one_line
 from lowtide.plugins import Command, Continue, Host, Prompt, Section, Stop
@@ -61,6 +62,8 @@ def setup(host: Host, settings: Settings) -> None:
     host.on("start", goals.remind)
     host.on("before_step", goals.before_step)
     host.on("after_turn", goals.after_turn)
+    host.session.listeners.append(goals.follow)
+    host.on("close", lambda: host.session.listeners.remove(goals.follow))
 
 
 class _Goals:
@@ -118,7 +121,7 @@ class _Goals:
 
     def remind(self) -> None:
         if pursuit := self._active:
-            self._host.badges[_KEY] = "goal"
+            self._show()
             text = one_line(pursuit.goal.text, 80)
             self._host.tell(
                 f"A goal stands: {text}\n{_RESUME} /goal clear drops it.",
@@ -126,13 +129,16 @@ class _Goals:
                 text=text,
             )
 
+    def follow(self, event: Live) -> None:
+        if isinstance(event, Rewind):
+            self._show()
+
     def before_step(self) -> Stop | None:
         if self._next:
             self._begin(self._next)
+        self._show()
         if (pursuit := self._active) is None:
-            self._host.badges.pop(_KEY, None)
             return None
-        self._host.badges[_KEY] = "goal"
         if stop := self._limit_met(pursuit):
             self._pause("The work on the goal has met its limit, and is paused.")
         elif pursuit.goal.max_cost:  # so that subagents keep to it too
@@ -165,6 +171,12 @@ class _Goals:
             self._host.save(_KEY, None)
         return verdict
 
+    def _show(self) -> None:
+        if self._active:
+            self._host.badges[_KEY] = "goal"
+        else:
+            self._host.badges.pop(_KEY, None)
+
     def _begin(self, goal: Goal) -> None:
         host, steps = self._host, self._host.session.view.totals.steps
         self._next, self._idle, self._answered_at = None, 0, steps
@@ -177,10 +189,10 @@ class _Goals:
 
     def _pause(self, why: str) -> None:
         session = self._host.session
-        self._host.badges.pop(_KEY, None)
         if _KEY in session.view.notes:
             session.note("", _KEY)
             session.note(why)
+        self._show()
 
     async def _checked(self, command: str) -> Continue | Stop | None:
         """The model can change what the check runs, so the check gets no more than its rights."""

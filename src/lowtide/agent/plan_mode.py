@@ -8,7 +8,8 @@ from msgspec import Struct
 from lowtide.context.compaction import shares
 from lowtide.context.view import View
 from lowtide.core.errors import Busy, LowtideError, UsageError
-from lowtide.core.events import Reply
+from lowtide.core.events import Reply, Rewind
+from lowtide.core.live import Live
 from lowtide.core.prompts import prompt
 from lowtide.core.tokens import estimate
 from lowtide.plugins import Choice, Command, Host, Prefill, Prompt, Question, ToolCall, Veto
@@ -38,9 +39,10 @@ class Planning(Struct):
 
 
 def planning_in(view: View) -> Planning | None:
-    """None unless plan mode is on."""
-    saved = view.state.get(_MODE)
-    return msgspec.convert(saved, Planning) if saved else None
+    """None unless plan mode is on. It is on again when an undo has brought back its note."""
+    if saved := view.state.get(_MODE):
+        return msgspec.convert(saved, Planning)
+    return Planning() if _MODE in view.notes else None
 
 
 def accepted_in(view: View) -> str:
@@ -63,7 +65,9 @@ def setup(host: Host, settings: object) -> None:
     host.add_command(Command("plan", summary, mode.command, usage, values=lambda: verbs))
     host.on("start", mode.remind)
     host.on("before_step", mode.inform)
-    host.on("before_step", mode.fold)
+    host.on("before_step", mode.begin_work)
+    host.session.listeners.append(mode.follow)
+    host.on("close", lambda: host.session.listeners.remove(mode.follow))
     host.on("before_tool", mode.guard)
     host.on("after_turn", mode.review)
 
@@ -71,8 +75,9 @@ def setup(host: Host, settings: object) -> None:
 class _PlanMode:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._fold_first = False
-        self._set(planning_in(host.session.view))
+        self._accepted: Planning | None = None  # until the step at which the work begins
+        self._fresh = False
+        self._hold(planning_in(host.session.view))
 
     async def command(self, argument: str) -> str | Prompt | Prefill:
         host, planning = self._host, self._planning
@@ -120,6 +125,10 @@ class _PlanMode:
             session.note("", _MODE)
             session.note("Plan mode is off.")
 
+    def follow(self, event: Live) -> None:
+        if isinstance(event, Rewind):
+            self._hold(planning_in(self._host.session.view))
+
     def guard(self, call: ToolCall) -> Veto | None:
         if self._planning and call.effect.kind == "edit":
             return Veto("plan mode is on, so nothing may change yet. Put the change in the plan.")
@@ -146,6 +155,7 @@ class _PlanMode:
         session = self._host.session
         if self._planning:
             self._set(None)
+            self.inform()
         elif _PLAN in session.view.notes:
             session.note("", _PLAN)
             session.note("The accepted plan no longer stands.")
@@ -169,21 +179,22 @@ class _PlanMode:
                 "After a fold, the model will have to recall the rest."
             )
         self._set(None)
-        self.inform()
-        edited = ", after editing it" if planning.edited else ""
-        host.session.note(prompt("plan-accepted", plan=planning.plan, edited=edited), _PLAN)
-        number = str(host.session.view.notes[_PLAN].seq)
-        host.save(_PLAN, {**(host.state(_PLAN) or {}), number: planning.plan})
-        self._fold_first = fresh
+        self._accepted, self._fresh = planning, fresh
 
-    async def fold(self) -> None:
-        """This is part of the turn, so that it can be interrupted and nothing runs beside it."""
-        if self._fold_first:
-            self._fold_first = False
+    async def begin_work(self) -> None:
+        """This is part of the turn, so that it can be interrupted, and undone with the turn."""
+        host, accepted, self._accepted = self._host, self._accepted, None
+        if accepted is None:
+            return
+        edited = ", after editing it" if accepted.edited else ""
+        host.session.note(prompt("plan-accepted", plan=accepted.plan, edited=edited), _PLAN)
+        number = str(host.session.view.notes[_PLAN].seq)
+        host.save(_PLAN, {**(host.state(_PLAN) or {}), number: accepted.plan})
+        if self._fresh:
             try:
-                await self._host.engine.hand_off("what carrying out the accepted plan will need")
+                await host.engine.hand_off("what carrying out the accepted plan will need")
             except LowtideError as error:
-                self._host.warn(
+                host.warn(
                     f"The work starts without a fresh checkpoint. {error}",
                     code="no-fresh-start",
                     error=error,
@@ -199,12 +210,16 @@ class _PlanMode:
         last = view.items[view.last_step] if view.items else None
         began = view.notes[_MODE].seq if _MODE in view.notes else view.seq
         if isinstance(last, Reply) and last.seq > began and last.text.strip() and not last.calls:
-            return Planning(last.text.strip())
+            presented = _PRESENTED.search(last.text)
+            return Planning((presented[1] if presented else last.text).strip())
         raise UsageError("There is no plan yet. Say what to plan.", code="no-plan")
 
     def _set(self, planning: Planning | None) -> None:
-        self._planning = planning
         self._host.save(_MODE, msgspec.to_builtins(planning))
+        self._hold(planning)
+
+    def _hold(self, planning: Planning | None) -> None:
+        self._planning = planning
         if planning:
             self._host.permissions.read_only_for.add(_MODE)
             self._host.badges[_MODE] = "plan"
