@@ -241,6 +241,7 @@ def test_a_command_that_leaves_git_alone_is_not_said_to_change_it(bench, sandbox
     bench.put(".git/HEAD", "ref: refs/heads/main\n")
     turn(bench.open(), "Go.", "touch a")
     assert changed_line(bench) == "Changed 1 file: a"
+    assert "anything in them: .git/" in bench.say("/undo").text
 
 
 def test_a_fold_within_a_turn_knows_what_the_turn_has_changed(bench):
@@ -317,6 +318,26 @@ def test_no_request_and_no_edit_waits_for_a_snapshot(bench, monkeypatch):
     monkeypatch.setattr(Camera, "take", slow)
     bench.say("Go.", first, second, "Done.")
     assert "Removed 1 file: a" in bench.say("/undo").text
+
+
+def test_a_file_replaced_while_a_snapshot_is_taken_is_still_covered(bench, monkeypatch):
+    path, gone, look = bench.put("a", "old"), bench.put("gone", ""), Camera._look
+
+    def look_then_save(self, *arguments):
+        found = look(self, *arguments)
+        if gone.exists():
+            gone.rename(path)
+        return found
+
+    monkeypatch.setattr(Camera, "_look", look_then_save)
+    turn(bench, "Go.", "echo new > a")
+    assert changed_line(bench) == "Changed 1 file (+1 −0): a"
+
+
+def test_diff_masks_the_secrets_that_a_file_had(bench):
+    bench.put(".env", "DB_PASSWORD=hunter2hunter2\n")
+    turn(bench, "Go.", "rm .e*")
+    assert "-DB_PASSWORD=[redacted $DB_PASSWORD]" in bench.open(resume=True).say("/diff").text
 
 
 def test_a_subagents_changes_are_undone(bench):

@@ -17,6 +17,7 @@ from lowtide.tools.document import ends_lines_with_cr
 T = TypeVar("T")
 
 SMALL = 1 << 20  # bytes; work on less than this is quicker than a hop to a thread is worth
+_DRAFT = ".lowtide-"  # and twelve hex digits
 _SEARCHED = 64 << 20
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -76,10 +77,14 @@ def folder_of(path: str, *, make: bool = False) -> Iterator[int]:
         os.close(folder)
 
 
+def is_draft(path: str) -> bool:
+    return path[-12 - len(_DRAFT) : -12] == _DRAFT
+
+
 @contextmanager
 def drafted(name: str, folder: int) -> Iterator[str]:
     """A name to write under, which then takes the place of `name` whole or not at all."""
-    draft = f".lowtide-{os.urandom(6).hex()}"
+    draft = _DRAFT + os.urandom(6).hex()
     try:
         yield draft
         os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)

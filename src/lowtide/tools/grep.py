@@ -26,7 +26,11 @@ _BEFORE, _AFTER = 120, 240  # the window around the start of a match in a long l
 _RECORD = rb"(?m)^(/[^\0\n]*)\0(\d+):(\d+):(\d+):(.*)\n"
 _OMITTED = b"[Omitted long "
 _ASCII_WORDS = r"(?a)(?:\(\?i\))?(?:[\w |()^$:=,;'\"<>/@#%&!~`-]|\\[^\w]|\\b)*"
-_NOT_UTF8 = ["--files-with-matches", "--invert-match", "--regexp=^.*$"]  # . is a whole character
+_BROKEN_UTF8 = (
+    r"(?-u)(?:^|[\x00-\x7f])[\x80-\xbf]|[\xc0\xc1\xf5-\xff]"  # no character starts so
+    r"|(?:[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf])(?:[^\x80-\xbf]|$)"  # one ends too soon
+    r"|[\xc2-\xdf][\x80-\xbf]{2}|[\xe0-\xef][\x80-\xbf]{3}"  # or goes on too long
+)
 _FILES_AT_ONCE = 500
 # ripgrep knows encodings by their names on the web.
 _WEB_NAMES = {
@@ -82,7 +86,7 @@ async def grep(given: Grep, call: ToolCall) -> Output:
     elif re.fullmatch(_ASCII_WORDS, given.pattern):  # these match the same bytes in any of them
         suspects = sorted({match.path for match in matches if not _is_ascii(match)})
     else:
-        suspects = (await search(_NOT_UTF8)).paths()
+        suspects = (await search(["--files-with-matches", f"--regexp={_BROKEN_UTF8}"])).paths()
     for codec, paths in (await asyncio.to_thread(_by_encoding, suspects)).items():
         again = set(paths)
         matches = [match for match in matches if match.path not in again]

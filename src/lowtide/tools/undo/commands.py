@@ -2,7 +2,7 @@
 
 import asyncio
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
@@ -10,9 +10,11 @@ from lowtide.core import hunks
 from lowtide.core.changes import FileChange, files_among, named, summary
 from lowtide.core.errors import UsageError
 from lowtide.core.events import FilesChanged, TakenBack, User
+from lowtide.core.redactor import Redactor
 from lowtide.core.text import one_line
 from lowtide.plugins import Choice, Host, Prefill, Question
 from lowtide.plugins.commands import Diff
+from lowtide.tools import env_files
 from lowtide.tools.undo import comparing, restoring
 from lowtide.tools.undo.history import combined, history_of
 from lowtide.tools.undo.recorder import Recorder
@@ -111,9 +113,9 @@ class Commands:
 
     def _hunks(self, changes: list[FileChange]) -> tuple[list[hunks.Hunk], list[str]]:
         """The hunks, and a line on each change that they do not show."""
-        found, remarks, redact = [], [], self._host.session.spills.redactor.text
+        found, remarks = [], []
         for file, both in comparing.texts(changes, self._recorder.shadow):
-            own = hunks.between(file.path, *map(redact, both)) if both else []
+            own = hunks.between(file.path, *self._masked(file, both)) if both else []
             found += own
             if both:
                 file.added, file.removed = hunks.lines_changed(*both)
@@ -122,6 +124,14 @@ class Commands:
         if len(files_among(changes)) > comparing.MOST_COMPARED:
             remarks.append(f"Only the first {comparing.MOST_COMPARED} are shown.")
         return found, remarks
+
+    def _masked(self, file: FileChange, texts: tuple[str, str]) -> Iterator[str]:
+        """The session knows the secrets that a `.env` has, but not those that it had."""
+        own = Redactor()
+        if env_files.is_env_file(file.path.rpartition("/")[2]):
+            for secret in env_files.secrets_of("\n".join(texts)):
+                own.add(secret.name, secret.value, after=secret.after)
+        return (self._host.session.spills.redactor.text(own.text(text)) for text in texts)
 
     async def _go_back(self, prompt: User, wish: _Wish) -> str:
         turns, session = self._history.since(prompt), self._host.session

@@ -43,7 +43,7 @@ def _left_out(name: str, old: Entry | None, new: Entry | None, found: Difference
     is_folder = any(entry and stat.S_ISDIR(entry.mode) for entry in (old, new))
     if not (old and new) or old.stamp != new.stamp:
         found.uncovered.append(f"{name}/" if is_folder else name)
-    elif is_folder:
+    elif is_folder or name == ".git":  # what is staged does not show in its stamp
         found.unwatched.append(f"{name}/")
 
 

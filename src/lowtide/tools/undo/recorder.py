@@ -214,6 +214,8 @@ class Recorder:
             if held.after_command and watched and not name.startswith("/"):
                 continue
             found.changes.pop(name, None)
+            if name in found.uncovered:
+                found.uncovered.remove(name)
             try:
                 if not held.covered:
                     raise NotCovered

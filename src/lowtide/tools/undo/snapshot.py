@@ -14,6 +14,7 @@ from lowtide.core.changes import Version
 from lowtide.core.errors import StorageError
 from lowtide.store.files import replacing
 from lowtide.store.shadow import Git, Shadow, blob_id
+from lowtide.tools import files
 from lowtide.tools.undo.settings import Settings
 
 _MADE_AGAIN = ("node_modules", "__pycache__")
@@ -127,7 +128,7 @@ class Camera:
             ignores.notice(waiting)
             while waiting:
                 name, found = waiting.pop()
-                if name in self._private:
+                if name in self._private or files.is_draft(name):
                     continue
                 if name == ".git" or name.endswith("/.git"):
                     with suppress(OSError):  # a commit or a checkout shows in the reflog
@@ -159,12 +160,16 @@ class Camera:
             stored = set(had)
             for name, found in unread.items():
                 self._go_on()
-                settled = _has_settled(found)
-                if (data := _content(f"{self._workspace}/{name}", found)) is not None:
-                    blob = blob_id(data)
-                    entries[name] = Entry(
-                        found.st_mode, entries[name].stamp if settled else 0, blob
-                    )
+                is_settled = _has_settled(found)
+                try:
+                    data = _content(f"{self._workspace}/{name}", found)
+                except FileNotFoundError:
+                    del entries[name]
+                except OSError:
+                    pass  # it stays, as not covered
+                else:
+                    blob, stamp = blob_id(data), entries[name].stamp
+                    entries[name] = Entry(found.st_mode, stamp if is_settled else 0, blob)
                     if blob not in stored:
                         stored.add(blob)
                         yield data
@@ -238,15 +243,16 @@ def _listing(root: Path, prefix: str, found: os.stat_result) -> list[tuple[str, 
         os.close(folder)
 
 
-def _content(path: str, found: os.stat_result) -> bytes | None:
-    """The bytes of a file or the target of a link, if it is still the one that was found."""
-    try:
-        if stat.S_ISLNK(found.st_mode):
-            return os.fsencode(os.readlink(path))  # noqa: PTH115 - Path's would tidy the target
-        with os.fdopen(os.open(path, _OPEN), "rb", buffering=0) as file:
-            return file.readall() if os.path.samestat(os.fstat(file.fileno()), found) else None
-    except OSError:
-        return None
+def _content(path: str, found: os.stat_result) -> bytes:
+    """The bytes of a file, or the target of a link."""
+    if stat.S_ISLNK(found.st_mode):
+        return os.fsencode(os.readlink(path))  # noqa: PTH115 - Path's would tidy the target
+    with os.fdopen(os.open(path, _OPEN), "rb", buffering=0) as file:
+        if os.path.samestat(os.fstat(file.fileno()), found):
+            return file.readall()
+    # It was replaced meanwhile. The slow way makes sure that no link leads out of the workspace.
+    with files.open_real(path) as other:
+        return other.read() or b""
 
 
 def _has_settled(found: os.stat_result) -> bool:
