@@ -1,6 +1,7 @@
 """Text that is not UTF-8, and notebooks."""
 
 import json
+import os
 import random
 
 import pytest
@@ -110,3 +111,12 @@ def test_a_notebook_can_be_written_by_cell_or_mended_as_json(bench):
     path = bench.put("torn.ipynb", notebook(TITLE).replace("]", "]]", 1))
     bench("edit", file_path="torn.ipynb", old_string="]]", new_string="]")
     assert path.read_text() == notebook(TITLE)
+
+
+def test_a_file_whose_name_is_not_utf8_can_be_read_and_changed(bench):
+    path = bench.put(os.fsdecode("说明.txt".encode("gbk")), "old\n")
+    shown = bench("glob", pattern="*.txt").text
+    assert bench("read", file_path=shown).text.startswith("old\n")
+    assert bench("write", file_path=shown, content="new\n").text == "Replaced."
+    assert [*bench.workspace.iterdir()] == [path] and path.read_text() == "new\n"
+    assert "+new" in bench.say("/diff").text

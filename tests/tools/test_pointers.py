@@ -2,10 +2,12 @@
 
 import gzip
 import json
+import re
 from pathlib import Path
 
 import PIL.Image
 import pytest
+from scripted import Say, call
 
 from lowtide.config.sections import SpillLocal
 from lowtide.context import recall
@@ -87,3 +89,18 @@ def test_another_sessions_output_stays_closed(bench):
     bench.say("/new")
     assert "Refused" in bench("read", file_path=path).text
     assert bench.bash(f"cat {path}").error
+
+
+def test_a_pointer_can_be_handed_to_a_subagent_and_back(bench):
+    handed = bench.bash("seq 20000").spill.path
+    steps = [
+        call("subagent", prompt=f"Look at {handed}."),
+        call("bash", command=f"sed s/^/line/ {handed}"),
+    ]
+
+    def report(seen):
+        return seen.messages[-1].text.rpartition("stored at: ")[2]
+
+    bench.say("Go.", *(Say(calls=[step]) for step in steps), report, "Done.")
+    returned = re.search(r"/\S+\.txt", bench.server.steps[-1].messages[-1].text)[0]
+    assert bench("read", file_path=returned, offset=777, limit=1).text.startswith("line777\n")

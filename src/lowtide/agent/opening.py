@@ -113,7 +113,10 @@ class OpenSession:
             await child.start()
             try:
                 task.prepare(host)
-                return await child.turn().run(Prompt(task.prompt))
+                outcome = await child.turn().run(Prompt(task.prompt))
+                if session.spills.folder.name in outcome.text:  # its report points to its output
+                    parent.session.spills.inherit(session.spills)
+                return outcome
             finally:
                 await child.stop()
         finally:

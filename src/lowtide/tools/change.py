@@ -14,6 +14,7 @@ from lowtide.core import hunks
 from lowtide.core.encoding import UTF8, encoding_of
 from lowtide.core.hunks import Hunk
 from lowtide.core.redactor import Redactor
+from lowtide.core.text import clean
 from lowtide.plugins import Declared, Host, Output, Tool, ToolCall, ToolError
 from lowtide.tools import files
 from lowtide.tools.access import Access
@@ -83,7 +84,7 @@ def _apply(path: str, target: Target, revision: Revision) -> Output:
             f"Cannot write {target.name}: {error.strerror}. It is unchanged."
         ) from error
     seen = Seen(digest, revision.unread_from, target.encoding)
-    return Output(revision.confirmation, seen={path: str(seen)}, hunks=_hunks(target, revision))
+    return Output(revision.confirmation, seen=seen.logged(path), hunks=_hunks(target, revision))
 
 
 def _size(host: Host, path: str) -> int:
@@ -122,7 +123,7 @@ def _checked(revision: Revision) -> Revision:
 
 def _hunks(target: Target, revision: Revision) -> list[Hunk]:
     redact = target.redactor.text  # first, since a hunk may cut a line short
-    return hunks.between(target.name, redact(revision.before), redact(revision.after))
+    return hunks.between(clean(target.name), redact(revision.before), redact(revision.after))
 
 
 def _replace(path: str, data: bytes, old: os.stat_result | None) -> str:

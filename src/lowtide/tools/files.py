@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self, TypeVar
 
 from lowtide.core import encoding
+from lowtide.core.text import clean
 from lowtide.plugins import Host, ToolError
 from lowtide.tools.document import ends_lines_with_cr
 
@@ -23,20 +24,21 @@ _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class Seen(NamedTuple):
-    """What the model knows of a file. `str` of it is a value of `Result.seen`."""
+    """What the model knows of a file."""
 
     digest: str
     unread_from: int | None = None  # the first line that it has not been shown
     # Where it is not UTF-8. A few accents fit several encodings, and an edit could tip the guess.
     encoding: str | None = None
 
-    def __str__(self) -> str:
+    def logged(self, path: str) -> dict[str, str]:
+        """As `Result.seen`."""
         codec = self.encoding if self.encoding != encoding.UTF8 else None
-        return f"{self.digest},{self.unread_from or ''},{codec or ''}".rstrip(",")
+        return {clean(path): f"{self.digest},{self.unread_from or ''},{codec or ''}".rstrip(",")}
 
     @classmethod
     def of(cls, host: Host, path: str) -> Self | None:
-        digest, line, codec, *_ = f"{host.session.view.seen.get(path, '')},,".split(",")
+        digest, line, codec, *_ = f"{host.session.view.seen.get(clean(path), '')},,".split(",")
         return cls(digest, int(line) if line else None, codec or None) if digest else None
 
 

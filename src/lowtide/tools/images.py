@@ -1,6 +1,7 @@
 """Images on their way to a model, from a tool or from the user."""
 
 import io
+import warnings
 from typing import TYPE_CHECKING
 
 from lowtide.core.errors import ToolError
@@ -75,6 +76,7 @@ def _admit(host: Host, data: bytes, name: str) -> tuple[Image, str]:
 def _opened(data: bytes, name: str) -> "PIL.Image.Image":
     import PIL.Image
 
+    warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)  # our limit is lower
     too_large = ToolError(
         f"{name} is over {MOST_BYTES >> 20} MB or {MOST_PIXELS // 10**6} megapixels. "
         "Scale a copy down first.",

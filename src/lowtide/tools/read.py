@@ -49,7 +49,7 @@ async def read(given: Read, call: ToolCall) -> Output:
             file.seek(0)
             data, digest = file.read(images.MOST_BYTES + 1), files.digest(file)
             output = await asyncio.to_thread(images.show, call.host, name, data)
-            output.seen = {path: digest}
+            output.seen = Seen(digest).logged(path)
             return output
     return await files.sized(size, lambda: _read(path, size, given, call))
 
@@ -69,7 +69,7 @@ def _read(path: str, size: int, given: Read, call: ToolCall) -> Output:
     if (unread_from := seen.unread_from) and given.offset <= unread_from:
         unread_from = page.following and max(unread_from, page.following)
     footer = f"[{'; '.join(page.notes)}]" if page.notes else ""
-    return Output(page.text, footer, seen={path: str(Seen(seen.digest, unread_from, codec))})
+    return Output(page.text, footer, seen=Seen(seen.digest, unread_from, codec).logged(path))
 
 
 def _is_notebook(path: str, size: int) -> bool:

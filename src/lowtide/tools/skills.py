@@ -116,8 +116,8 @@ def _skills(host: Host, settings: Settings) -> dict[str, Template]:
         with suppress(OSError):  # most of these places do not exist
             for folder in sorted(place.iterdir()):
                 path = folder / "SKILL.md"
-                if folder.name not in skills and (text := guidance.read(host, path)):
-                    skills[folder.name] = templates.parse(path, text)
+                if folder.name not in skills and (skill := templates.load(host, path)):
+                    skills[folder.name] = skill
     return skills
 
 
@@ -128,8 +128,8 @@ def _commands(host: Host) -> dict[str, Template]:
         owner = place.parent if place.parent == host.settings.home else None
         for path in islice(_markdown_under(place), _MOST_COMMANDS):
             name = "-".join(":".join(path.relative_to(place).with_suffix("").parts).split())
-            if name not in commands and (text := guidance.read(host, path, owner=owner)):
-                commands[name] = templates.parse(path, text)
+            if name not in commands and (command := templates.load(host, path, owner=owner)):
+                commands[name] = command
     return commands
 
 

@@ -2,11 +2,14 @@
 
 import re
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct
 
 from lowtide.core.prompts import prompt
 from lowtide.core.text import one_line
+from lowtide.plugins import Host
+from lowtide.tools import guidance
 
 _FRONT_MATTER = r"(?s)---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|$)"
 # Not a YAML parser: one is slow to import, and refuses the bare colons that real files have.
@@ -46,6 +49,22 @@ class Template(Struct, frozen=True):
         if "!`" in self.body:  # other tools run these unasked, which a cloned file must not do
             parts.append(prompt("command-shell"))
         return "\n\n".join(parts)
+
+
+_loaded: WeakKeyDictionary[Host, dict[tuple[Path, int, int], Template | None]] = WeakKeyDictionary()
+
+
+def load(host: Host, path: Path, *, owner: Path | None = None) -> Template | None:
+    """A file is read again only once it has changed: a user may have hundreds."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    known, key = _loaded.setdefault(host, {}), (path, found.st_ctime_ns, found.st_size)
+    if key not in known:
+        text = guidance.read(host, path, owner=owner)
+        known[key] = parse(path, text) if text else None
+    return known[key]
 
 
 def parse(path: Path, text: str) -> Template:
