@@ -225,7 +225,7 @@ class Excerpt(Part):
     """Text of a file that stays in view. `seq` is the result that last showed or changed it."""
 
     seq: Count
-    path: str  # empty for a line of a command's output
+    path: str
     text: str
     kind: Literal["pointed", "read", "edited", "line"]  # "pointed": the user named the file
     line: Count = 0  # where it starts, if that is known

@@ -20,12 +20,14 @@ from lowtide.core.events import Excerpt
 
 _LONGEST = 200  # characters
 _FADE = 0.995  # for each call since: a name's weight halves in 140
-_SEEN, _CARRIED = 0.3, 0.3  # against 1 for a name that the model wrote
+_SEEN, _CARRIED = 0.3, 0.2  # against 1 for a name that the model wrote
 _DEFINING = 2  # how much more a line is worth if it defines something
 _DEFINES = re.compile(
-    r"(?:(?:export|default|public|private|protected|static|abstract|async|pub)\s+)*"
-    r"(?:def|class|func|function|fn|type|interface|struct|enum|trait|const|var|#define)\s"
-    r"|[A-Z][A-Z0-9_]+\s*[:=]"
+    r"(?:export|public|private|protected|static|abstract|async|pub"  # modifiers
+    r"|def|class|func|function|fn|type|interface|struct|enum|trait|const|var|#define"
+    r"|import|use|#include)\s|from\s\S+\simport\s"
+    r"|[A-Z][A-Z0-9_]+\s*[:=]"  # a constant
+    r'|(?:\w+ )?"[\w./-]+"$'  # one of Go's imports
 )
 _MATCH = re.compile(r"(?:\./)?([^\s:]{1,200}\.\w{1,8})[:-]\d+[:-]")  # as grep prints one
 
@@ -38,24 +40,26 @@ def chosen(
     budget: int,
     fresh: Freshness,
 ) -> list[Excerpt]:
-    """The lines that show most of what `in_view` lacks, for their length."""
+    """The lines that show most of what `in_view` lacks for their length, in the order seen."""
     carried = [excerpt for excerpt in earlier if excerpt.kind == "line"]
-    weights = _weights(carried, done)
+    written, seen = _written(carried, done), _seen(done)
     shown = set(names_in(in_view))
     unlike = {line.text: line for line in [*carried, *_sightings(done)]}
     lines = [(line, names) for line in unlike.values() if (names := names_in(line.text))]
 
     def worth(index: int) -> float:
+        """Any line may show a name that the model wrote. One that it only saw needs defining."""
         line, names = lines[index]
-        weight = sum(weights[name] for name in names if name not in shown)
+        missing = [name for name in names if name not in shown]
+        weight = sum(written[name] for name in missing)
         if _DEFINES.match(line.text):
-            weight *= _DEFINING
+            weight = _DEFINING * (weight + sum(seen[name] for name in missing))
         return weight / (len(line.text) + 20)
 
-    # Taking a line only lowers the worth of others, so the best need be checked again only lazily.
+    # Taking a line only lowers the worth of others, so only the best need be weighed again.
     best = [(-worth(index), -index) for index in range(len(lines))]
     heapq.heapify(best)
-    kept, paths = [], set[str]()
+    kept, paths = dict[int, Excerpt](), set[str]()
     while best and best[0][0] and budget > 20:
         was, index = -best[0][0], -best[0][1]
         if (now := worth(index)) < was:
@@ -63,24 +67,29 @@ def chosen(
             continue
         heapq.heappop(best)
         line, names = lines[index]
-        if (number := fresh.line_of(line) if line.path else 0) is not None:
-            kept.append(structs.replace(line, line=number))
+        if (number := fresh.line_of(line)) is not None:
+            kept[index] = structs.replace(line, line=number)
             heading = "" if line.path in paths else line.path
             budget -= tokens.estimate(heading + line.text) + 3
             paths.add(line.path)
             shown.update(names)
-    return kept
+    return [kept[index] for index in sorted(kept)]
 
 
-def _weights(carried: Sequence[Excerpt], done: Sequence[Deed]) -> dict[str, float]:
-    """How likely each name is to be needed: writing it counts most, and all of it fades."""
+def _written(carried: Sequence[Excerpt], done: Sequence[Deed]) -> dict[str, float]:
+    """How much the model has written each name of late, or needed it at the last fold."""
     weights = defaultdict[str, float](float)
-    for rank, line in enumerate(carried):
-        for name in names_in(line.text):
-            weights[name] += _CARRIED * (1 - rank / len(carried))
+    for name in names_in("\n".join(line.text for line in carried)):
+        weights[name] = _CARRIED
     for age, deed in enumerate(reversed(done)):
         for name in names_in("\n".join(calls.texts(deed.call))):
             weights[name] += _FADE**age
+    return weights
+
+
+def _seen(done: Sequence[Deed]) -> dict[str, float]:
+    weights = defaultdict[str, float](float)
+    for age, deed in enumerate(reversed(done)):
         # One name among hundreds is less telling than one among five.
         names = names_in(deed.shown)
         for name in names:
@@ -89,7 +98,7 @@ def _weights(carried: Sequence[Excerpt], done: Sequence[Deed]) -> dict[str, floa
 
 
 def _sightings(done: Sequence[Deed]) -> Iterator[Excerpt]:
-    """Lines whose file is known, and whole commands that worked. The rest could not be checked."""
+    """Each line whose file is known. Other output could be neither placed nor checked."""
     for deed in done:
         seq, effect = deed.result.seq, deed.effect
         if deed.result.error:
@@ -99,8 +108,6 @@ def _sightings(done: Sequence[Deed]) -> Iterator[Excerpt]:
                 yield Excerpt(seq, match[1], line[match.end() :].strip(), "line")
             if len(effect.read) == 1:
                 yield Excerpt(seq, effect.read[0], line, "line")
-        if "\n" not in effect.command and 0 < len(effect.command) <= _LONGEST:
-            yield Excerpt(seq, "", effect.command, "line")
         for change in effect.changes:
             for line in _short_lines(change.new or ""):
                 yield Excerpt(seq, change.path, line, "line")

@@ -88,8 +88,12 @@ def _passage(excerpt: Excerpt) -> str:
 
 def _lines(lines: Sequence[Excerpt]) -> str:
     sections = []
-    ordered = sorted(lines, key=lambda line: (line.path, line.line, line.seq))
+    ordered = sorted(lines, key=lambda line: (line.path, line.line))
     for path, group in groupby(ordered, lambda line: line.path):
         shown = (f"{line.line}: {line.text}" if line.line else line.text for line in group)
-        sections.append("\n".join([f"### {path or 'Commands that worked'}", *shown]))
-    return "\n".join(["## Single lines that you have seen", *sections]) if sections else ""
+        sections.append("\n".join([f"### {path}", *shown]))
+    return (
+        "\n".join(["## Single lines of files, with gaps between them", *sections])
+        if sections
+        else ""
+    )
