@@ -1,7 +1,7 @@
 """Coverage-guided fuzzing of the parsers. Each must give a result or a `LowtideError`.
 
     uv pip install atheris
-    python fuzz/run.py log|importers|streams|settings|calls|files|terminal -max_total_time=180
+    python fuzz/run.py TARGET -max_total_time=180      # `main` lists the targets
     python fuzz/run.py streams FILE      # one saved input again
 
 Any other libFuzzer flag works too. The seeds are the tests' own samples, one JSON value a line,
@@ -10,6 +10,7 @@ that raises is printed once as FAULT, its input is saved, and the run goes on. A
 or runaway memory (2 GB) ends the run.
 """
 
+import asyncio
 import io
 import json
 import random
@@ -36,7 +37,7 @@ with atheris.instrument_imports(include=["lowtide"], enable_loader_override=Fals
 
     from lowtide.agent.goal_options import parse_goal
     from lowtide.agent.progress import fault_in
-    from lowtide.config import describe
+    from lowtide.config import describe, edit
     from lowtide.config.document import parse
     from lowtide.config.mcp_entries import in_our_words
     from lowtide.config.settings import Settings
@@ -53,7 +54,7 @@ with atheris.instrument_imports(include=["lowtide"], enable_loader_override=Fals
     from lowtide.insight.importers import Log
     from lowtide.insight.phrases import Phrasebook
     from lowtide.insight.replay import Recording, Replay
-    from lowtide.models import chat, faults, messages, responses  # noqa: F401
+    from lowtide.models import chat, faults, listing, messages, responses  # noqa: F401
     from lowtide.models.stream import reply_in
     from lowtide.plugins.schema import read_arguments
     from lowtide.store import log, view_cache
@@ -137,9 +138,29 @@ def stream(data):
             json.loads(own)
 
 
+def list_models(data):
+    async def answer(*_, **__):
+        yield data
+
+    server = listing.Listing(SimpleNamespace(stream=answer), "/v1/chat/completions")
+    told = asyncio.run(server.about("m")).config
+    msgspec.convert(msgspec.to_builtins(told), type(told))
+    "".join(asyncio.run(server.names())).encode()
+
+
+def listing_seeds():
+    pricing = {"prompt": "0.000001", "completion": "0.000004", "input_cache_read": "0"}
+    entry = {"id": "m", "context_length": 9000, "pricing": pricing, "owned_by": "x"}
+    yield [{"data": [entry | {"architecture": {"input_modalities": ["image"]}}]}]
+    yield [{"data": [{"model_name": "m", "model_info": {"input_cost_per_token": 1e-6}}]}]
+    yield [{"default_generation_settings": {"n_ctx": 512}, "modalities": {"vision": True}}]
+
+
 def configure(data):
     FILE.write_bytes(data)
     settings = Settings(patches=[FILE], home=SCRATCH, environment={"A": "sk-0123456789"})
+    edit.with_model(FILE, "m", config={"images": True}, default=True)
+    edit.with_row(FILE, "skills", {"folders": ["a"]})
     effective = describe.effective(settings)
     msgspec.json.encode(effective)
     YAML().dump(effective, io.StringIO())
@@ -237,6 +258,9 @@ def stream_seeds():
     details = [{"type": "reasoning.text", "text": "Hm", "index": 0}]
     delta = {"reasoning": "Hm", "reasoning_details": details, "content": [{"text": "So"}]}
     yield [{"choices": [{"delta": delta, "finish_reason": "stop"}]}] * 2
+    blocks = [{"type": "thinking", "thinking": "Hm", "signature": "s", "index": 0}]
+    choice = {"delta": {"thinking_blocks": blocks}, "usage": {"prompt_tokens": 9, "cost": 0.1}}
+    yield [{"choices": [choice | {"finish_reason": "stop"}]}] * 2
     figures = defaultdict(lambda: 4096)
     yield from ([{"error": {"message": text.format_map(figures)}}] for text in OVERFLOWS.values())
 
@@ -291,6 +315,7 @@ def main(name, *flags):
         "log": (resume, log_seeds),
         "importers": (examine, lambda: [*EVENTFUL.values(), *log_seeds()]),
         "streams": (stream, stream_seeds),
+        "listing": (list_models, listing_seeds),
         "settings": (configure, settings_seeds),
         "files": (read_file, file_seeds),
         "calls": (read_call, call_seeds),
