@@ -14,7 +14,7 @@ from itertools import count, pairwise
 from pathlib import Path
 
 from driver import COMMAND
-from scripted import SUMMARY, Say, Server, ToolCall, call, formats
+from scripted import SUMMARY, Say, Server, ToolCall, call, formats, rules
 from scripted.seen import MESSAGES, RESPONSES
 from work import prose
 
@@ -223,4 +223,6 @@ if __name__ == "__main__":
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "This needs its own namespace."
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     formats.FORMATS |= {MESSAGES: Messages(), RESPONSES: Responses()}
+    if sys.argv[1] == "dsh":  # DeepSeek does not bind a signature to the history
+        rules._sign = lambda *_: "signed"
     run(sys.argv[1], Path(sys.argv[2]))

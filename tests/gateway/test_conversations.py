@@ -1,13 +1,13 @@
 """Telling conversations apart, and what may disturb none of them."""
 
 import pytest
-from gateway.kit import KEY, RECALL, RULE, Chat, Messages, looks, until
+from gateway.kit import KEY, RECALL, RULE, Chat, Messages, Responses, looks, until
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted import SUMMARY, Say, call
 from work import prose
 
-from lowtide.core.events import Attempt, Checkpoint, Rewind, Summary
+from lowtide.core.events import Attempt, Checkpoint, Reply, Rewind, Summary
 
 CLAUDE = {"x-session-id": None, "x-claude-code-session-id": "s"}
 NAMELESS = {"x-session-id": None}
@@ -46,6 +46,20 @@ def test_a_subagent_a_title_and_a_side_question_leave_the_checkpoint_alone(serve
     assert extends(server.steps[-1], last) and "By the way" not in server.steps[-1].text
     assert len(gateway.logs) == 2 and not gateway.events(Rewind) and not server.violations
     assert [a.purpose for a in gateway.events(Attempt) if a.cost].count("aside") == 2
+
+
+def test_a_subagent_that_inherits_the_history_inherits_its_cached_prefix(server, gateway):
+    parent = Responses(gateway.url, headers={"thread-id": "p"})
+    last = folded(server, gateway, parent)
+    ids = {"thread-id": "c", "x-openai-subagent": "spawn", "x-codex-parent-thread-id": "p"}
+    child = Responses(gateway.url, headers=ids)
+    child.history = [*parent.history]
+    server.script(Say(calls=[call(RECALL, query="rock0 line 7 ")]), "Seven.")
+    child.turn("Count the gulls.")
+    assert extends(server.steps[-2], last) and "rock0 line 7 " in server.steps[-1].messages[-1].text
+    parent.turn("Go on.")
+    assert extends(server.steps[-1], last) and "gulls" not in server.steps[-1].text
+    assert len([reply for reply in gateway.events(Reply) if reply.cost]) == len(server.steps)
 
 
 @pytest.mark.parametrize("headers", [NAMELESS, {}], ids=["no id", "one id for both"])

@@ -11,7 +11,7 @@ from gateway.kit import HTTP, RECALL, RULE, Chat, Messages, breaks, looks, metri
 from scripted import SUMMARY, Hold, Say, call
 
 from lowtide.core.errors import StorageError
-from lowtide.gateway import conversation
+from lowtide.gateway import driver
 from lowtide.gateway.postgres import MIGRATIONS
 from lowtide.gateway.stores import ready, store_at
 
@@ -100,7 +100,7 @@ def test_killing_a_replica_or_the_database_breaks_no_prefix(
 
 
 def test_a_summary_whose_replica_died_is_taken_over(server, start, monkeypatch):
-    monkeypatch.setattr(conversation, "_LEASE", 0.2)  # no heartbeat comes in time to renew it
+    monkeypatch.setattr(driver, "_LEASE", 0.2)  # no heartbeat comes in time to renew it
     first, second = start(), start()
     agent, server.summary = Chat(first.url), [Hold(SUMMARY), SUMMARY]
     server.script(*looks(60, 600))

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from lowtide.config.catalog import HOUR, hour_long
 from lowtide.config.model import Model, default_output
 from lowtide.config.settings import Settings
-from lowtide.config.traits import traits_of
+from lowtide.config.traits import Traits, traits_of
 from lowtide.context.settings import ContextSettings
 from lowtide.core.errors import UsageError
 from lowtide.core.events import Route
@@ -39,6 +39,7 @@ class Terms(Struct, frozen=True):
     settings: ContextSettings
     redactor: Redactor
     observed: Observed | None
+    subagent: bool
 
 
 class Asked(Struct, frozen=True):
@@ -48,7 +49,9 @@ class Asked(Struct, frozen=True):
     frame: Frame
     client: Client
     terms: Terms
+    traits: Traits
     name: str  # of its conversation
+    parent: str | None  # a subagent's; it may have been given that one's history
     aside: bool
 
 
@@ -76,10 +79,12 @@ class Reading:
             settings=settings,
             redactor=Redactor(key for key in credentials if len(key) >= _SHORTEST_KEY),
             observed=observed,
+            subagent=bool(headers.get(client.subagent)),
         )
         ids = [headers.get(header, "") for header in client.ids] or _opening(history)
         # A request that goes unchanged is logged apart: the model saw another context.
-        kind = "observed" if observed else "shaped"
+        caller = (*credentials, format.provider, "observed" if observed else "shaped", client.name)
+        parent_ids = [headers.get(header, "") for header in client.parent_ids]
         cap = body.cap()
         return Asked(
             outgoing=outgoing,
@@ -88,7 +93,9 @@ class Reading:
             frame=frame,
             client=client,
             terms=terms,
-            name=name_of(*credentials, format.provider, kind, client.name, *ids),
+            traits=traits,
+            name=name_of(*caller, *ids),
+            parent=name_of(*caller, *parent_ids) if terms.subagent and parent_ids else None,
             aside=(
                 clients.is_declared_aside(headers)
                 or (client.known and not frame.tools)

@@ -22,15 +22,33 @@ class Client(Struct, frozen=True):
     ids: tuple[str, ...]
     voice: Voice
     agent: str = ""  # how its User-Agent begins, if the first id is not its alone
+    subagent: str = ""  # a header that only a subagent sends
+    parent_ids: tuple[str, ...] = ()  # its parent's `ids`, where it may inherit a history
     known: bool = True  # its steps have tools, and its subagents have ids of their own
 
 
 _CLIENTS = (
     Client(
-        "claude-code", ("x-claude-code-session-id", "x-claude-code-agent-id"), voices.ClaudeCode()
+        "claude-code",
+        ids=("x-claude-code-session-id", "x-claude-code-agent-id"),
+        voice=voices.ClaudeCode(),
+        subagent="x-claude-code-agent-id",
+        parent_ids=("x-claude-code-session-id", "x-claude-code-parent-agent-id"),
     ),
-    Client("codex", ("thread-id",), voices.Codex()),
-    Client("opencode", ("x-session-id",), voices.Common(), agent="opencode"),
+    Client(
+        "codex",
+        ids=("thread-id",),
+        voice=voices.Codex(),
+        subagent="x-openai-subagent",
+        parent_ids=("x-codex-parent-thread-id",),
+    ),
+    Client(
+        "opencode",
+        ids=("x-session-id",),
+        voice=voices.Common(),
+        agent="opencode",
+        subagent="x-parent-session-id",
+    ),
     Client("pi", (PI_HEADER,), voices.Common()),
     Client("dsh", ("x-deepseek-harness-session-id",), voices.Dsh()),
     *(

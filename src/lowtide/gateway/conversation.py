@@ -1,58 +1,52 @@
-"""One conversation behind the gateway: the engine, driven by another agent's requests."""
+"""One conversation behind the gateway: each request is mirrored in its log, and shaped from it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Sequence
+from copy import copy
 from operator import is_
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
-from lowtide.context.compaction.summary import SummaryModel
 from lowtide.context.engine import Engine
-from lowtide.context.hooks import Hooks
-from lowtide.core.errors import ModelError, StorageError
-from lowtide.core.events import LOG_VERSION, Attempt, Header, Reply, Summarising
-from lowtide.core.live import Emit
+from lowtide.core.errors import ModelError
+from lowtide.core.events import LOG_VERSION, Attempt, Header, Logged, Mirrored, Reply, User
 from lowtide.core.prices import cost_of
-from lowtide.core.request import Request
-from lowtide.gateway import summaries
 from lowtide.gateway.asked import Asked, Terms, name_of
+from lowtide.gateway.driver import Driver
 from lowtide.gateway.shared_log import SharedLog
-from lowtide.gateway.upstream import Outgoing, Upstream
+from lowtide.gateway.upstream import Outgoing
 from lowtide.mirror import taking
 from lowtide.mirror.rendering import render
 
-# Seconds. While it writes a summary, a replica keeps saying so; if it dies, another takes over.
-_HEARTBEAT, _LEASE = 3.0, 10.0
-_POLL = 0.05
+_POLL = 0.05  # seconds
 _PASSING = 2  # messages at the end that a client may replace within one conversation
 
 
-class Shaped(Struct, frozen=True):
-    """What is to be sent, and where the log stood then."""
+class Step(Struct, frozen=True):
+    """What the logging of a reply must know of its request."""
 
-    outgoing: Outgoing
-    position: tuple[int, int]
+    position: tuple[int, int]  # of the log, when it was sent
     spared: int  # estimated tokens
+
+
+class Shaped(Struct, frozen=True):
+    outgoing: Outgoing
+    step: Step
     fits_whole: bool  # whether the client's own request would fit the window
 
 
-class _Hooks(Hooks):
-    def summary_ended(self, collect: Callable[[], None]) -> None:
-        """Not here: nothing may be logged without the store's lock."""
-
-
 class Conversation:
-    def __init__(self, log: SharedLog, upstream: Upstream, cwd: str) -> None:
-        self.log, self._upstream, self._cwd = log, upstream, cwd
-        self._engine: Engine | None = None
-        self._terms: Terms | None = None
-        self._source: summaries.Source | None = None
-        self._tending: asyncio.Task[None] | None = None
+    def __init__(self, log: SharedLog, driver: Driver, cwd: str) -> None:
+        self.log, self.driver, self._cwd = log, driver, cwd
 
     @property
     def is_idle(self) -> bool:
-        return not self.log.users and (self._tending is None or self._tending.done())
+        return not (self.log.users or self.driver.is_summarising)
+
+    @property
+    def size(self) -> int:
+        return self.log.size + self.driver.size
 
     async def shape(self, asked: Asked) -> Shaped | str:
         """What to send for this request, or the name of the conversation that it belongs to."""
@@ -62,21 +56,21 @@ class Conversation:
                     return other
                 if asked.aside:
                     return self._aside(asked)
-                engine = await self._engine_for(asked.terms)
+                engine = await self._engine(asked.terms)
                 self.log.mirror.take(asked.history, asked.frame, engine, witnessed=True)
                 if asked.terms.observed:
                     return self._shaped(asked, asked.history.messages)
-                if not self._awaits_a_replica(engine):
+                if not self.driver.awaits_a_replica(engine):
                     return await self._prepared(asked, engine)
             await asyncio.sleep(_POLL)
 
-    async def recover(self, asked: Asked, shaped: Shaped, error: ModelError) -> Shaped | None:
+    async def recover(self, asked: Asked, step: Step, error: ModelError) -> Shaped | None:
         """A smaller request in place of one that was refused as too large, if there is any."""
         async with self.log.held():
-            if self._position != shaped.position:
+            if self.log.position != step.position:
                 return None
-            engine = await self._engine_for(asked.terms)
-            self._keep_source(asked)
+            engine = await self._engine(asked.terms)
+            self.driver.begin(asked)
             try:
                 await engine.recover(error)
             except ModelError:
@@ -88,39 +82,55 @@ class Conversation:
         async with self.log.held():
             self.log.mirror.unsign()
 
-    async def record(
-        self, terms: Terms, reply: Reply, position: tuple[int, int], spared: int
-    ) -> None:
+    async def record(self, terms: Terms, step: Step, reply: Reply) -> None:
         """Log a step's reply. If the log has gone on without it, only what it cost."""
         async with self.log.held():
-            if self._position != position:
+            if self.log.position != step.position:
                 self._attempt(terms, Attempt("step", usage=reply.usage, seconds=reply.seconds))
                 return
-            engine = await self._engine_for(terms)
+            engine = await self._engine(terms)
             reply.calls = taking.own_calls(reply.calls, engine)
             if reply.usage and not terms.observed:
-                whole, limit = reply.usage.input + engine.view.scaled(spared), engine.budget.limit
+                sent, limit = reply.usage.input, engine.budget.limit
+                whole = max(1, sent + engine.view.scaled(step.spared))
                 # At its limit the client would have compacted. Take that to be free, and total.
-                reply.unshortened = (
-                    whole if whole < limit else max(reply.usage.input, whole % limit)
-                )
+                reply.unshortened = whole if whole < limit else max(sent, whole % limit)
             engine.record(reply)
+            self.driver.paused(engine, will_go_on=self._will_go_on(terms, reply))
 
     async def note(self, terms: Terms, attempt: Attempt) -> None:
         async with self.log.held():
             self._attempt(terms, attempt)
 
-    async def aclose(self) -> None:
-        """Give up a summary that is under way, so that another replica may begin it at once."""
-        if self._engine and (pending := self._engine.compactor.pending):
-            pending.cancel()
-        if self._tending:
-            await self._tending
+    async def bequest(self, asked: Asked) -> list[Logged]:
+        """This log, if a subagent's request goes on from it. That one's prefix is cached then."""
+        async with self.log.held():
+            mirror = self.log.mirror
+            agreed = mirror.agreed(asked.history)
+            shares_work = any(each.reply for each in mirror.reflections[:agreed])
+            usable = shares_work and not mirror.is_folded(agreed) and not asked.terms.observed
+            return [*self.log.journal.events()] if usable else []
 
-    @property
-    def _position(self) -> tuple[int, int]:
+    async def inherit(self, events: list[Logged], terms: Terms) -> None:
+        """Begin as a copy of another log, less what that one has paid."""
+        async with self.log.held():
+            if self.log.journal.view.header:
+                return
+            self._open(terms)
+            for event in map(copy, events[1:]):
+                if isinstance(event, Reply | Attempt):
+                    event.usage = event.cost = event.seconds = None
+                if isinstance(event := self.log.journal.append(event), Mirrored):
+                    self.log.mirror.apply(event)
+
+    def _will_go_on(self, terms: Terms, reply: Reply) -> bool:
+        """After a turn a client may have ended, unless it is ours or has come back before."""
+        if reply.calls or terms.subagent:
+            return bool(reply.calls)
         view = self.log.journal.view
-        return view.items[-1].seq if view.items else 0, view.rewritten
+        earlier = view.checkpoint.ledger.quotes if view.checkpoint else []
+        turns = len(earlier) + len([item for item in view.items if isinstance(item, User)])
+        return bool(self._cwd) or turns > 1
 
     def _branch(self, asked: Asked) -> str | None:
         """Conversations with no id of their own may begin alike. Each goes on in its own log."""
@@ -148,91 +158,25 @@ class Conversation:
         known = render(history, mirror.reflections[:agreed], view.items, view.rewritten)
         return self._shaped(asked, [*known, *history.messages[agreed:]])
 
-    def _awaits_a_replica(self, engine: Engine) -> bool:
-        """Whether the request cannot go without the summary that another is writing."""
-        view, lease = engine.view, engine.view.summarising
-        elsewhere = lease and lease.left(engine.journal.clock()) and not engine.compactor.pending
-        return bool(elsewhere) and view.count > engine.budget.limit
-
     async def _prepared(self, asked: Asked, engine: Engine) -> Shaped:
-        self._keep_source(asked)
+        self.driver.begin(asked)
         request = await engine.prepare()
-        if engine.compactor.pending is None:
-            self._source = None
-        elif self._tending is None or self._tending.done():
-            self._lease(engine)
-            self._tending = asyncio.create_task(self._tend())
+        self.driver.prepared(engine)
         mirror = self.log.mirror
         messages = render(asked.history, mirror.reflections, request.items, request.rewritten)
         return self._shaped(asked, messages)
 
-    def _shaped(self, asked: Asked, messages: Any) -> Shaped:
+    def _shaped(self, asked: Asked, messages: Sequence[Any]) -> Shaped:
         body, view, whole = asked.body, self.log.journal.view, self.log.mirror.whole
-        outgoing = asked.outgoing
+        outgoing, route = asked.outgoing, asked.terms.route
         if len(messages) != len(body.messages) or not all(map(is_, messages, body.messages)):
-            outgoing = outgoing.with_body(body.with_messages(body.marked(messages)))
-        route = asked.terms.route
+            outgoing = outgoing.with_body(body.with_messages(body.marked([*messages])))
         fits = view.scaled(whole) + (route.max_output or 0) < (route.window or 0)
-        return Shaped(outgoing, self._position, spared=whole - view.size, fits_whole=fits)
+        return Shaped(outgoing, Step(self.log.position, spared=whole - view.size), fits_whole=fits)
 
-    def _keep_source(self, asked: Asked) -> None:
-        """A summary repeats the client's latest request, so that is kept while one may start."""
-        self._source = summaries.Source(asked, list(self.log.mirror.reflections))
-
-    async def _complete(self, request: Request, emit: Emit) -> Reply:
-        assert self._source
-        outgoing, provider = self._source.outgoing(request), self._source.asked.body.format.provider
-        return await summaries.complete(self._upstream, outgoing, provider)
-
-    async def _tend(self) -> None:
-        """Log the summary when it comes, so that any replica can commit it at the next request."""
-        while (engine := self._engine) and (pending := engine.compactor.pending):
-            await asyncio.wait([pending], timeout=_HEARTBEAT)
-            try:
-                async with self.log.held():
-                    if engine.journal is not self.log.journal:
-                        self._drop_engine()
-                    elif not pending.done():
-                        self._lease(engine)
-                    engine.compactor.collect()
-            except (StorageError, OSError):
-                if pending.done():
-                    return  # the next request that comes here collects it
-        self._source = None
-
-    def _lease(self, engine: Engine) -> None:
-        engine.journal.append(Summarising(until=engine.journal.clock() + _LEASE))
-
-    async def _engine_for(self, terms: Terms) -> Engine:
+    async def _engine(self, terms: Terms) -> Engine:
         self._open(terms)
-        engine, old = self._engine, self._terms
-        if engine and old and engine.journal is self.log.journal:
-            # A client may lower its limit on the reply from step to step. That changes nothing.
-            output = max(terms.route.max_output or 0, old.route.max_output or 0)
-            route = structs.replace(terms.route, max_output=output)
-            current = engine.view.route and engine.view.route.model == route.model
-            if current and (route, terms.settings) == (old.route, old.settings):
-                return engine
-            await engine.compactor.settle(0)
-        self._drop_engine()
-        route = terms.route
-        self._terms, self._engine = (
-            terms,
-            Engine(
-                self.log.journal,
-                terms.settings,
-                route,
-                SummaryModel(route.model, self._complete, route.prices),
-                hooks=_Hooks(),
-                background=True,
-            ),
-        )
-        return self._engine
-
-    def _drop_engine(self) -> None:
-        if self._engine and (pending := self._engine.compactor.pending):
-            pending.cancel()
-        self._engine = None
+        return await self.driver.engine(terms)
 
     def _open(self, terms: Terms) -> None:
         journal = self.log.journal

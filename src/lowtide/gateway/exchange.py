@@ -108,7 +108,7 @@ class Understood(Exchange):
             smaller = None
             with self._guarded():
                 if not asked.aside:
-                    smaller = await self._conversation().recover(asked, shaped, error)
+                    smaller = await self._conversation().recover(asked, shaped.step, error)
             if smaller:
                 self._use(smaller, asked)
             return smaller is not None
@@ -140,14 +140,14 @@ class Understood(Exchange):
                 ending = "whole"  # a client need not wait for what follows the last event
             if isinstance(reply, Reply) and self._step:
                 reply.seconds, reply.first_token = seconds, heard.first_token
-                await self._conversation().record(self._terms, reply, *self._step)
+                await self._conversation().record(self._terms, self._step, reply)
             else:
                 await self._conversation().note(self._terms, attempt)
         return ending
 
     def _use(self, shaped: Shaped | None, asked: Asked) -> None:
         self._shaped, self.outgoing = shaped, shaped.outgoing if shaped else asked.outgoing
-        self._step = (shaped.position, shaped.spared) if shaped and not asked.aside else None
+        self._step = shaped.step if shaped and not asked.aside else None
 
     async def _unsign(self, asked: Asked) -> bool:
         """Thinking is signed for the history that was sent, which need not be this one."""

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 from xxhash import xxh3_64_intdigest
 
+from lowtide.config.traits import Traits
 from lowtide.core.events import ToolSpec
 from lowtide.core.vendor import Record, blocks, text_of
 from lowtide.mirror.mirror import Frame
@@ -22,6 +23,8 @@ _CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _ON_THE_SERVER = ("previous_response_id", "conversation", "prompt")  # history that we cannot see
 _FOR_ANY_REQUEST = ("model", "stream", "stream_options", "store", "provider", *_CAPS)
 _RECALL = re.compile(r"(?:^|[_.-])lowtide[_.-]+recall$")
+_DSH_LOG = "dsh_session_log"  # DSH's own report to its vendor, which is not ours to repeat
+_LEAST_RESPONSE = 16  # the Responses API refuses a lower cap
 _MARKED_WITHIN = 4  # clients mark their last few messages
 
 
@@ -50,7 +53,7 @@ class Body:
     """Every field and every message stays the client's own bytes. Raises `ValueError`."""
 
     def __init__(self, format: Format, data: bytes) -> None:
-        self.format, self._fields = format, _fields(data)
+        self.format, self._fields, self.size = format, _fields(data), len(data)
         self.model = self.get("model")
         if not isinstance(self.model, str) or format.messages not in self._fields:
             raise ValueError(f"it lacks `model` or `{format.messages}`")
@@ -94,13 +97,26 @@ class Body:
         fields = {
             name: value
             for name, value in self._fields.items()
-            if (name in _FOR_ANY_REQUEST if alone else name != "dsh_session_log")
+            if (name in _FOR_ANY_REQUEST if alone else name != _DSH_LOG)
         }
         thinking = None if alone else self.get("thinking")
         cap += thinking.get("budget_tokens", 0) if isinstance(thinking, dict) else 0
         fields |= {
             name: Raw(b"%d" % min(cap, self.cap() or cap)) for name in _CAPS if self.get(name)
         }
+        return _encoded(fields, self.format, messages)
+
+    def for_renewal(self, messages: Sequence[Any], traits: Traits) -> bytes:
+        """The client's request again, to be answered with as little as the host allows."""
+        usual = "max_output_tokens" if self.format is RESPONSES else traits.output_field
+        cap = next((name for name in _CAPS if self.get(name)), usual)
+        least = max(traits.least_output, _LEAST_RESPONSE if self.format is RESPONSES else 0)
+        changes: Record = {cap: least} if least else {cap: 0, "stream": False}
+        if self.format is RESPONSES and traits.cache_options:
+            options = self.get("prompt_cache_options") or {}
+            changes["prompt_cache_options"] = options | {"prewarm": True}
+        fields = self._fields | {name: Raw(encode(value)) for name, value in changes.items()}
+        fields.pop(_DSH_LOG, None)
         return _encoded(fields, self.format, messages)
 
     def marked(self, messages: list[Any]) -> list[Any]:

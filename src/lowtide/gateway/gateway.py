@@ -15,6 +15,7 @@ from lowtide.core.text import one_line
 from lowtide.gateway import clients
 from lowtide.gateway.asked import Asked, Reading, UnknownModel
 from lowtide.gateway.conversation import Conversation, Shaped
+from lowtide.gateway.driver import Driver
 from lowtide.gateway.exchange import Exchange, Understood
 from lowtide.gateway.formats import Format
 from lowtide.gateway.metrics import Cause, Metrics
@@ -39,7 +40,8 @@ class Gateway:
     """`bases` maps the start of a path to its upstream, where "" matches any.
 
     `tell` gets what the user should know, each thing once. `logged` gets the name of a
-    conversation whenever it is written to.
+    conversation whenever it is written to. `cwd` is the folder of the one client that it serves,
+    if it lives no longer than that client.
     """
 
     def __init__(
@@ -97,7 +99,7 @@ class Gateway:
             await asyncio.sleep(_SWEEP)
 
     async def aclose(self) -> None:
-        await asyncio.gather(*(each.aclose() for each in self._conversations.values()))
+        await asyncio.gather(*(each.driver.aclose() for each in self._conversations.values()))
         await self.upstream.aclose()
         await self.store.aclose()
 
@@ -111,6 +113,9 @@ class Gateway:
 
     async def _shape(self, asked: Asked) -> tuple[str, Shaped]:
         name = asked.name
+        parent = asked.parent if not self._conversation(name).log.size else None
+        if parent and (events := await self._conversation(parent).bequest(asked)):
+            await self._conversation(name).inherit(events, asked.terms)
         while isinstance(found := await self._conversation(name).shape(asked), str):
             name = found
         return name, found
@@ -119,19 +124,20 @@ class Gateway:
         held = self._conversations
         if (conversation := held.pop(name, None)) is None:
             log = SharedLog(name, self.store, partial(self._written, name))
-            conversation = Conversation(log, self.upstream, self._cwd)
+            conversation = Conversation(log, Driver(log, self.upstream), self._cwd)
         self._make_room()
         held[name] = conversation
         return conversation
 
     def _make_room(self) -> None:
         held = self._conversations
-        size = sum(each.log.size for each in held.values())
+        size = sum(each.size for each in held.values())
         for name, conversation in [*held.items()]:
             if len(held) < _MOST_HELD and size <= _MOST_BYTES_HELD:
                 return
             if conversation.is_idle:
-                size -= held.pop(name).log.size
+                size -= held.pop(name).size
+                conversation.driver.drop()
 
     def _written(self, name: str, event: Logged) -> None:
         self.metrics.logged(event)

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tomllib
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from msgspec import Struct
 
 from lowtide.config.presets import PRESETS
 from lowtide.core.errors import UsageError
+from lowtide.core.text import inert, one_line
 from lowtide.gateway.clients import PI_HEADER
 from lowtide.gateway.upstream import checked
 
@@ -67,11 +67,14 @@ class Launch(Struct):
                 return value
         return None
 
-    def ask(self, *arguments: str) -> str:
+    def ask(self, *arguments: str, may_fail: bool = False) -> str:
         """What the client prints when it is run with these."""
         done = subprocess.run(
             [self.program, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True
         )
+        if done.returncode and not may_fail:
+            said = one_line(inert(done.stderr or done.stdout), 300)
+            raise UsageError(f"`{Path(self.program).name} {' '.join(arguments)}` failed: {said}")
         return done.stdout or done.stderr
 
 
@@ -119,8 +122,8 @@ def codex(launch: Launch) -> None:
         stated = layer.get("model_providers", {}).items()
         providers |= {name: each["base_url"] for name, each in stated if "base_url" in each}
     if base is None:
-        by_key = "CODEX_API_KEY" in os.environ or "ChatGPT" not in launch.ask("login", "status")
-        base = _OPENAI if by_key else _CHATGPT
+        planned = "ChatGPT" in launch.ask("login", "status", may_fail=True)
+        base = _CHATGPT if planned and "CODEX_API_KEY" not in os.environ else _OPENAI
     values = {"openai_base_url": launch.through("openai", base)} | {
         f"model_providers.{name}.base_url": launch.through(f"own-{name}", url)
         for name, url in providers.items()
@@ -137,8 +140,7 @@ def codex(launch: Launch) -> None:
 
 
 def opencode(launch: Launch) -> None:
-    with ThreadPoolExecutor() as pool:
-        config, models = pool.map(lambda ask: launch.ask(*ask), [("debug", "config"), ("models",)])
+    config, models = launch.ask("debug", "config"), launch.ask("models")
     usual = {
         "anthropic": os.environ.get("ANTHROPIC_BASE_URL") or f"{_ANTHROPIC}/v1",
         "openai": os.environ.get("OPENAI_BASE_URL") or _OPENAI,

@@ -42,6 +42,12 @@ class SharedLog:
         self.users = 0
         self._forget()
 
+    @property
+    def position(self) -> tuple[int, int]:
+        """It stays the same until the context changes."""
+        view = self.journal.view
+        return view.items[-1].seq if view.items else 0, view.rewritten
+
     @asynccontextmanager
     async def held(self) -> AsyncIterator[None]:
         """What is appended meanwhile is stored whole at the end, or forgotten."""

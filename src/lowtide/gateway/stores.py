@@ -72,14 +72,19 @@ class Files:
 
     @asynccontextmanager
     async def locked(self, name: str) -> AsyncIterator[Log]:
-        make_private((path := self.path(name)).parent)
+        path = self.path(name)
         async for _ in tries():
+            make_private(path.parent)
             with suppress(Busy):
                 writer = log.Writer(path)
                 break
         try:
             yield _File(path, writer)
         finally:
+            if not writer.size:  # or it would be listed as a session
+                with suppress(OSError):
+                    path.unlink()
+                    path.parent.rmdir()
             writer.close(flush=False)  # what a power cut takes, the next request brings again
 
     async def check(self) -> None:

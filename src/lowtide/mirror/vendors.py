@@ -178,7 +178,9 @@ class Responses(Vendor):
             text, media = text_and_media(output) if whole else ("", 1)
             return [Piece("result", text, media=media, call=item.get("call_id") or "")]
         if kind == "agent_message":
-            return [Piece("note", text_of(item))]
+            # A subagent's task may be encrypted, and then no checkpoint could quote it.
+            text = text_of(item)
+            return [Piece("fixed" if "NEW_TASK" in text[:40] else "note", text)]
         if kind == "configuration_update":
             return [Piece("note", setting=True, trails=True)]
         return [Piece("fixed", text_of(item))]
