@@ -203,7 +203,7 @@ def run(name, folder):
 
 def check(case, server, main, home):
     logs = [[*log.read(path)] for path in home.glob("sessions/*/log.jsonl")]
-    events, last = max(logs, key=len), main[-1]
+    events, last = next(each for each in logs if ASK in str(each)), main[-1]
     folds = [event for event in events if isinstance(event, Checkpoint)]
     assert not server.violations, server.violations
     assert len(logs) == (2 if case["delegate"] else 1), len(logs)
@@ -214,6 +214,8 @@ def check(case, server, main, home):
     assert re.search(f'<user-said id=\\d+>\n"?{RULE}', last.text)
     assert "file0 line 7 " in [m for m in last.messages if m.role == "tool"][-1].text
     missed = [new for old, new in pairwise(main) if new.cached < old.tokens * 0.98]
+    heirs = [seen for seen in server.steps if "x-openai-subagent" in seen.headers]
+    assert all(seen.cached > seen.tokens / 2 for seen in heirs)
     marks = last.provider != MESSAGES or "cache_control" in json.dumps(last.body)
     assert not marks or len(missed) == len(folds), [(s.cached, s.tokens) for s in main]
     assert not marks or all(each.cached > each.tokens * 0.8 for each in server.summaries)

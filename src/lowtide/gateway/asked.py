@@ -1,6 +1,6 @@
 """A client's request to a model, understood: whose it is, and what may be done with it."""
 
-from functools import lru_cache
+import asyncio
 from hashlib import sha256
 from typing import Literal
 
@@ -24,6 +24,7 @@ from lowtide.mirror.mirror import Frame, History
 Observed = Literal["asked", "subscription", "safeguards"]
 
 _NOTHING = ContextSettings(spill=None, pruner=None, compaction=None, planner=None)
+_MOST_MODELS = 1_000
 _SHORTEST_KEY = 12  # a local server's made-up key may be an ordinary word
 
 
@@ -58,14 +59,13 @@ class Asked(Struct, frozen=True):
 class Reading:
     def __init__(self, settings: Settings, *, observe: bool) -> None:
         self._settings, self._observe = settings, observe
-        self._model = lru_cache(256)(self._find)
+        self._models: dict[str, Model | None] = {}
 
-    def __call__(self, format: Format, outgoing: Outgoing, headers: Headers) -> Asked:
+    async def __call__(self, format: Format, outgoing: Outgoing, headers: Headers) -> Asked:
         """Raises `UnknownModel`, `TooLarge`, or whatever a malformed request leads to."""
         body = Body(format, unpacked(outgoing.body, headers.get("content-encoding", "").lower()))
-        client, frame, model = clients.client_of(headers), body.frame(), self._model(body.model)
-        if model is None:
-            raise UnknownModel(body.model)
+        client, frame = clients.client_of(headers), body.frame()
+        model = await self._model(body.model)
         traits = traits_of(body.model, outgoing.url, format.provider)
         bound = traits.binds_thinking and not traits.keep_reasoning
         history = History(body.messages, body.prints(), format.style(client.voice, bound=bound))
@@ -110,14 +110,25 @@ class Reading:
             return "subscription"
         return "safeguards" if body.get("safeguards") is not None else None
 
+    async def _model(self, name: str) -> Model:
+        """Each look-up in the price list leaves a file, so only so many names are looked up."""
+        if name not in self._models and len(self._models) < _MOST_MODELS:
+            self._models[name] = await asyncio.to_thread(self._find, name)
+        model = self._models.get(name) or self._listed(name)
+        if model is None or not model.config.context_window:
+            raise UnknownModel(name)
+        return model
+
     def _find(self, name: str) -> Model | None:
-        listed = (each.model for each in self._settings.listed.values())
+        listed = self._listed(name)
         try:
-            model = next((m for m in listed if m.name == name), None)
-            model = model or self._settings.find(name).model
+            return self._settings.priced(listed.id if listed else name)
         except UsageError:
             return None
-        return model if model.config.context_window else None
+
+    def _listed(self, name: str) -> Model | None:
+        listed = (each.model for each in self._settings.listed.values())
+        return next((model for model in listed if model.name == name), None)
 
 
 def name_of(*parts: str) -> str:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from lowtide.context.engine import Engine
 from lowtide.core.errors import ModelError
-from lowtide.core.events import LOG_VERSION, Attempt, Header, Logged, Mirrored, Reply, User
+from lowtide.core.events import LOG_VERSION, Attempt, Header, Logged, Mirrored, Reply, TurnEnd, User
 from lowtide.core.prices import cost_of
 from lowtide.gateway.asked import Asked, Terms, name_of
 from lowtide.gateway.driver import Driver
@@ -96,6 +96,8 @@ class Conversation:
                 # At its limit the client would have compacted. Take that to be free, and total.
                 reply.unshortened = whole if whole < limit else max(sent, whole % limit)
             engine.record(reply)
+            if not reply.calls:
+                engine.journal.append(TurnEnd("done"))
             self.driver.paused(engine, will_go_on=self._will_go_on(terms, reply))
 
     async def note(self, terms: Terms, attempt: Attempt) -> None:

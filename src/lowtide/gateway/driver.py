@@ -157,7 +157,7 @@ class Driver:
             self._warming = None
 
     def _let_go(self) -> None:
-        """Forget the client's request, unless a summary, a renewal or its reply is still to come."""
+        """Forget the client's request, unless a summary, a renewal or its reply is to come."""
         summarising = self._engine and self._engine.compactor.pending
         if not (summarising or self._warming or self._stepping):
             self._source = None

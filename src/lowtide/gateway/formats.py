@@ -23,6 +23,7 @@ _CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _ON_THE_SERVER = ("previous_response_id", "conversation", "prompt")  # history that we cannot see
 _FOR_ANY_REQUEST = ("model", "stream", "stream_options", "store", "provider", *_CAPS)
 _RECALL = re.compile(r"(?:^|[_.-])lowtide[_.-]+recall$")
+_ADDS_TOOLS = re.compile(b'"additional_tools"').search
 _DSH_LOG = "dsh_session_log"  # DSH's own report to its vendor, which is not ours to repeat
 _LEAST_RESPONSE = 16  # the Responses API refuses a lower cap
 _MARKED_WITHIN = 4  # clients mark their last few messages
@@ -79,7 +80,9 @@ class Body:
         texts = (text for text in map(text_of, system) if not text.startswith("x-anthropic-"))
         declared = self.get("tools") or []
         if self.format is RESPONSES:
-            declared += plain(self.messages[0]).get("tools", [])
+            # Codex declares its tools in the history, and adds those that come late further on.
+            adding = (each for each in self.messages if _ADDS_TOOLS(each, 0, 200))
+            declared += [tool for each in adding for tool in plain(each).get("tools", ())]
         tools = [*_flattened(declared)]
         recall = next((tool.name for path, tool in tools if _RECALL.search(path)), "")
         return Frame("\n\n".join(texts), [tool for _, tool in tools], recall)

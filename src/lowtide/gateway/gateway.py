@@ -12,8 +12,8 @@ from lowtide.core.errors import LowtideError, StorageError, UsageError
 from lowtide.core.events import Logged
 from lowtide.core.redactor import Redactor
 from lowtide.core.text import one_line
-from lowtide.gateway import clients
 from lowtide.gateway.asked import Asked, Reading, UnknownModel
+from lowtide.gateway.clients import Headers, credentials
 from lowtide.gateway.conversation import Conversation, Shaped
 from lowtide.gateway.driver import Driver
 from lowtide.gateway.exchange import Exchange, Understood
@@ -62,17 +62,15 @@ class Gateway:
         self._conversations: dict[str, Conversation] = {}  # the latest used is last
         self.metrics.held.set_function(self._conversations.__len__)
 
-    async def begin(
-        self, format: Format | None, outgoing: Outgoing, headers: clients.Headers
-    ) -> Exchange:
+    async def begin(self, format: Format | None, outgoing: Outgoing, headers: Headers) -> Exchange:
         """Raises nothing but `TooLarge`."""
         if format is None:
             self.metrics.request("passed")
             return Exchange(outgoing)
         asked, shaped, name = None, None, ""
-        redactor = Redactor(clients.credentials(headers))
+        redactor = Redactor(credentials(headers))
         with self.metrics.delay.time(), self._guarded(redactor):
-            asked = self._understood(format, outgoing, headers)
+            asked = await self._understood(format, outgoing, headers)
             name, shaped = await self._shape(asked)
         if asked is None or shaped is None:
             self.metrics.request("failed_open")
@@ -103,11 +101,11 @@ class Gateway:
         await self.upstream.aclose()
         await self.store.aclose()
 
-    def _understood(self, format: Format, outgoing: Outgoing, headers: clients.Headers) -> Asked:
+    async def _understood(self, format: Format, outgoing: Outgoing, headers: Headers) -> Asked:
         # The usage is read from the bytes that are relayed, so they should not be compressed.
         outgoing = outgoing.with_header(b"accept-encoding", b"identity")
         try:
-            return self._read(format, outgoing, headers)
+            return await self._read(format, outgoing, headers)
         except MALFORMED as error:
             raise UsageError(str(error)) from error
 

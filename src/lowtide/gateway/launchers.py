@@ -132,6 +132,8 @@ def codex(launch: Launch) -> None:
         "command": _SERVER[0],
         "args": _SERVER[1:],
         "omit_tools_from": ["deferred", "code_mode"],
+        "required": True,  # so that the first request waits for it
+        "startup_timeout_sec": 60,
     }
     added = {f"mcp_servers.lowtide.{key}": value for key, value in server.items() if launch.recall}
     for key, value in (values | added).items():

@@ -29,6 +29,8 @@ _WRITTEN = re.compile(
     r"|\w+ hook feedback:|Attached \w+(?:\(s\))? from tool result)"
 )
 _INSTRUCTIONS = re.compile(r"\b(?:AGENTS|CLAUDE)\.md\b|<environment_context>|[Pp]lan mode")
+# Nudges and news, which would mislead if every checkpoint repeated them.
+_PASSING = re.compile(r"n't (?:heard from|been used)|was modified|changed on disk|diagnostics>")
 _PRUNED = re.compile(r"tool result middle pruned|\[Old tool result content cleared\]")
 _TYPED = "The user sent a new message while you were working:\n"
 _AFTER_TYPED = re.compile(r"\n\n(?:This is how Claude Code|IMPORTANT:)[^\n]*\Z")
@@ -38,7 +40,8 @@ _DSH_REPORT = re.compile(r"(?i)(?:background )?(?:subagent|agent|job) [\w\"-]{6,
 class Common(Voice):
     """What the clients have in common, and all that is known of any other."""
 
-    system: Kind = "setup"
+    def system(self, text: str) -> Kind:
+        return "reminder" if _PASSING.search(text, 0, 300) else "setup"
 
     def heard(self, message: Record, texts: list[str], index: int) -> tuple[Kind, str]:
         text = texts[index]

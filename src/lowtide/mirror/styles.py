@@ -51,7 +51,9 @@ class Shorter(Struct):
 class Voice:
     """Tells the person's words from the host's, where both come in the user's role."""
 
-    system: Kind = "system"
+    def system(self, text: str) -> Kind:
+        """What a message in the system's role is."""
+        return "system"
 
     def heard(self, message: Record, texts: list[str], index: int) -> tuple[Kind, str]:
         """What block `index` of a user message is, and its words. `texts` has every block's."""

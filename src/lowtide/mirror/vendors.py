@@ -88,7 +88,7 @@ class OpenAI(Vendor):
         text, media = text_and_media(message.get("content"))
         match message["role"]:
             case "system" | "developer":
-                return [Piece(self.voice.system, text)]
+                return [Piece(self.voice.system(text), text)]
             case "tool":
                 return [Piece("result", text, media=media, call=message["tool_call_id"])]
             case "assistant":
@@ -135,7 +135,7 @@ class Anthropic(Vendor):
                 return [Piece("reply", text_of(content), reasoning=reasoning, calls=calls)]
             case "system":
                 text, others = text_and_media(content)  # the others add or remove tools
-                kind = "fixed" if others else self.voice.system
+                kind = "fixed" if others else self.voice.system(text)
                 return [Piece(kind, text, setting="output_config" in message, trails=True)]
         raise ValueError(f"unknown role {message['role']!r}")
 
@@ -201,11 +201,12 @@ class Responses(Vendor):
         return {"type": "function", **super().tool(spec), "strict": False}
 
     def _read_message(self, item: Record) -> list[Piece]:
+        text = text_of(item.get("content"))
         match item["role"]:
             case "user":
                 return self._read_user(item)
             case "assistant":
-                return [Piece("reply", text_of(item.get("content")))]
+                return [Piece("reply", text)]
             case "system" | "developer":
-                return [Piece(self.voice.system, text_of(item.get("content")))]
+                return [Piece(self.voice.system(text), text)]
         raise ValueError(f"unknown role {item['role']!r}")
