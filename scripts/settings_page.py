@@ -10,7 +10,6 @@ from pathlib import Path
 import msgspec
 
 from lowtide.config import describe
-from lowtide.config.builtin import BUILTINS
 from lowtide.config.model import ModelConfig
 from lowtide.config.settings import Settings
 
@@ -42,8 +41,7 @@ def page():
     lines += table(ModelConfig, {})
     lines.append("## Rows\n")
     for name, kind in kinds.items():
-        off = "" if BUILTINS[name].enabled else " Off until a file names it."
-        lines.append(f"### `{name}`\n\n{' '.join(kind.description.split())}{off}\n")
+        lines.append(f"### `{name}`\n\n{' '.join(kind.description.split())}\n")
         lines += table(kind.settings, {"Server": "Each server:"})
     return "\n".join(lines).rstrip() + "\n"
 

@@ -197,3 +197,13 @@ def test_each_diff_applies(tmp_path):
 def test_a_huge_diff_is_cut():
     found = hunks.between("a", "a\nb\n" * 100_000, "b\nc\n" * 100_000)
     assert sum(len(hunk.lines) for hunk in found) == hunks.MOST_LINES and found[-1].cut
+
+
+def test_a_failed_match_in_a_credential_file_tells_nothing_before_approval(bench):
+    path = bench.put("../user/.aws/credentials", "aws_secret_access_key = hidden-value\n")
+    bench.open(answer="deny")
+    result = bench(
+        "edit", file_path=str(path), old_string="aws_secret_access_key = ?", new_string=""
+    )
+    assert "hidden-value" not in result.text and len(bench.asked) == 1
+    assert not [*bench.home.glob("snapshots/*/objects/*/*")]

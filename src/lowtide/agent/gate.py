@@ -3,6 +3,7 @@
 from msgspec import structs
 
 from lowtide.core import calls
+from lowtide.core.errors import ToolError
 from lowtide.core.events import Call
 from lowtide.plugins import Approval, Tool, ToolCall, Veto
 from lowtide.plugins.permissions import Declined
@@ -56,5 +57,10 @@ def _by_kind(tool: Tool, call: ToolCall, written: Call) -> Approval | None:
 async def _require(approval: Approval, tool: Tool, call: ToolCall) -> None:
     permissions = call.host.permissions
     if tool.preview and permissions.ask and not permissions.covers(approval):
-        approval = structs.replace(approval, hunks=await tool.preview(call.arguments, call))
+        try:
+            approval = structs.replace(approval, hunks=await tool.preview(call.arguments, call))
+        except ToolError:
+            # A call that must fail asks nobody, unless its error would tell what a key file holds.
+            if approval.cause != "credentials":
+                raise
     await permissions.require(structs.replace(approval, call=call.id))

@@ -10,7 +10,6 @@ from msgspec import Struct
 class Builtin(Struct, frozen=True):
     target: str
     names: tuple[str, ...] = ()  # DSH's package names, without their scope
-    enabled: bool = True  # when no file mentions it
 
 
 _CONTEXT = "lowtide.context.settings"

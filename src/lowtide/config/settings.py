@@ -76,8 +76,8 @@ class Settings:
         self.warnings: list[str] = []
         self.secrets = secrets_in({name: environment.get(name) for name in KEY_VARIABLES})
         self._aliases: dict[str, str] = {}
-        for name, builtin in BUILTINS.items():
-            if builtin.enabled and (kind := row_type(name, self.home)):
+        for name in BUILTINS:
+            if kind := row_type(name, self.home):
                 self.rows[name] = Row(name, kind, kind.settings())
         for layer in self._layers(unsaved):
             if isinstance(layer, str | Path):

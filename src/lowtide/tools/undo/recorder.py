@@ -171,7 +171,7 @@ class Recorder:
             path = Path(access.resolve(given))
         except LowtideError:  # the gate will refuse it
             return
-        if path.is_relative_to(scratch(host).root):
+        if path.is_relative_to(scratch(host).root) or access.hides(str(path)):
             return
         missing = [folder for folder in path.parents if not os.path.lexists(folder)]
         for name in (access.name(str(each)) for each in (path, *missing)):
