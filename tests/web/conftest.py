@@ -35,7 +35,7 @@ def serve(lowtide):
 def _new_page(browser, **options):
     """A script error, or anything that the content security policy had to block, fails the test."""
     faults = []
-    with browser.new_context(**options) as context:
+    with browser.new_context(reduced_motion="reduce", **options) as context:
         context.on("weberror", lambda error: faults.append(error.error.message))
         context.on("console", lambda said: "Security" in said.text and faults.append(said.text))
         yield context.new_page()
@@ -89,3 +89,10 @@ def tab(browser, request):
     """In Chinese, where most can go wrong. LOWTIDE_TEST_LANGUAGES="en zh" runs both."""
     with _new_page(browser, locale=request.param) as made:
         yield Tab(made, request.param)
+
+
+@pytest.fixture
+def thorough():
+    """For a browser test that the default run has no time for."""
+    if "LOWTIDE_TEST_LANGUAGES" not in os.environ:
+        pytest.skip('set LOWTIDE_TEST_LANGUAGES="en zh"')

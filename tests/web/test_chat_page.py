@@ -4,6 +4,7 @@ import io
 import json
 import re
 
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 from scripted import Fail, Hold, Say, Stall, StreamError, call
@@ -41,7 +42,7 @@ def test_approval_calls_the_user_shows_the_diff_and_takes_a_reason(lowtide, serv
     expect(tab(".ask .diff .added")).to_have_text("+slack water")
     expect(tab(".ask")).to_contain_text(tab.either("the mode is read-only", "当前是只读模式"))
     expect(tab.page).to_have_title(re.compile(tab.say("needs-you")))
-    expect(tab("#recent [aria-current]")).to_contain_text(tab.say("waiting"))
+    expect(tab("#recent [aria-current]")).to_contain_text(tab.say("awaits-you"))
 
     tab(".ask [name=reason]").press_sequentially("you don't need that\n")
     expect(tab(".call").first).to_contain_text(tab.say("call-declined"))
@@ -84,6 +85,7 @@ def test_prompts_steer_or_queue_and_each_is_taken_back_alone(lowtide, server, se
     expect(tab.box).to_have_value("Never mind")
 
 
+@pytest.mark.usefixtures("thorough")
 def test_images_paths_shell_lines_and_menus(lowtide, server, serve, tab):
     lowtide.configure(models=[server.model(), server.model(id="seeing", images=True)])
     (lowtide.workspace / "docs").mkdir()
@@ -124,6 +126,7 @@ def test_images_paths_shell_lines_and_menus(lowtide, server, serve, tab):
     expect(tab("#mode")).to_have_value("workspace-write")
 
 
+@pytest.mark.usefixtures("thorough")
 def test_plan_is_edited_and_accepted_and_a_goal_and_a_subagent_show(lowtide, server, serve, tab):
     write = call("write", file_path="datum.txt", content="LAT\n")
     server.script("<plan>\n1. Move the **datum**\n</plan>")
@@ -170,6 +173,7 @@ def test_plan_is_edited_and_accepted_and_a_goal_and_a_subagent_show(lowtide, ser
     expect(tab.box).to_be_hidden()
 
 
+@pytest.mark.usefixtures("thorough")
 def test_each_dialect_retries_fails_and_thinks_after_a_fold(lowtide, server, serve, tab):
     dialects = ("openai-compatible", "anthropic", "openai-responses")
     config = {"maxRetries": 3, "reasoningEffort": "high"}
@@ -208,6 +212,7 @@ def test_each_dialect_retries_fails_and_thinks_after_a_fold(lowtide, server, ser
     assert {seen.provider for seen in server.summaries} == set(dialects)
 
 
+@pytest.mark.usefixtures("thorough")
 def test_host_and_port_are_asked_for_and_a_job_is_stopped(lowtide, server, serve, tab, sandbox):
     fetch = call("web_fetch", url="http://tides.test/")
     job = call("bash", command="sleep 60", run_in_background=True, port=18765)
@@ -229,6 +234,7 @@ def test_host_and_port_are_asked_for_and_a_job_is_stopped(lowtide, server, serve
     expect(tab(".original")).to_contain_text("ebbing")
 
 
+@pytest.mark.usefixtures("thorough")
 def test_a_turns_changes_are_shown_undone_and_redone(lowtide, server, serve, tab):
     (file := lowtide.workspace / "tides.txt").write_text("ebb\n")
     server.script(Say(calls=[call("bash", command="echo flow >> tides.txt; seq 99 > new.txt")]))

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import tomllib
+from collections import Counter
 from pathlib import Path
 from string import Formatter
 from typing import get_args
@@ -65,3 +67,9 @@ def test_every_setting_and_command_is_described_in_chinese(tmp_path, lowtide):
     wanted |= {f"model/{f.key}" for f in fields.fields_of(ModelConfig, {}, ()) if f.description}
     commands = re.findall(r"^/[\w-]+", lowtide.run("/help").stdout, re.MULTILINE)
     assert not sorted({*wanted, *commands} - chinese("descriptions").keys())
+
+
+def test_no_phrase_hides_another():
+    files = [*SOURCE.glob("web/phrases/*.toml"), SOURCE / "insight/phrases.toml"]
+    keys = Counter(key for file in files for key in tomllib.loads(file.read_text()))
+    assert not [key for key, times in keys.items() if times > 1]

@@ -188,8 +188,9 @@ def test_search_changes_nothing(lowtide, server, serve, tmp_path):
     lowtide.workspace.mkdir()
     web = enter(serve())
     before = sorted(tmp_path.rglob("*"))
-    assert "<mark>albatross</mark>" in web.get("", params={"q": "albatross"}).text
+    found = web.get("", params={"q": "albatross"}).text
     assert sorted(tmp_path.rglob("*")) == before
+    assert "<mark>albatross</mark>" in found
 
 
 def test_named_session_works_in_its_own_folder_unless_told_here(lowtide, server, serve, tmp_path):

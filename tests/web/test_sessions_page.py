@@ -1,5 +1,6 @@
 """Starting, finding, following and leaving sessions, with nothing typed lost on the way."""
 
+import pytest
 from playwright.sync_api import expect
 from scripted import Say, Stall, call
 
@@ -12,6 +13,7 @@ def saved(tab):
     tab.page.wait_for_function("() => !sessionStorage.length")
 
 
+@pytest.mark.usefixtures("thorough")
 def test_session_starts_in_its_folder_and_asks_when_that_is_gone(
     lowtide, server, serve, tab, tmp_path
 ):

@@ -4,12 +4,14 @@ import json
 import re
 import stat
 
+import pytest
 from playwright.sync_api import expect
 from scripted import Server
 
 KEY = "sk-first-run-0123456789"
 
 
+@pytest.mark.usefixtures("thorough")
 def test_first_run_tries_a_model_and_the_models_page_edits_it(lowtide, serve, tab):
     (file := lowtide.home / "config.yml").write_text("# 我的设置\n")
     with Server(key=KEY) as server:
