@@ -289,6 +289,16 @@ def test_what_is_not_covered_is_named_and_left_alone(bench):
     assert kept.read_text() == edited.read_text() == "old"
 
 
+def test_the_only_copy_of_a_file_moved_out_of_an_ignored_folder_stays(bench):
+    bench.put(".gitignore", "data/\n")
+    for path in (bench.put("data/x", "the only copy"), bench.put("a", "covered")):
+        os.utime(path, (1e9, 1e9))
+    turn(bench, "Go.", "mv data old; mv a b")
+    assert "not covered by snapshots: data/, old/x" in bench.say("/undo").text
+    assert (bench.workspace / "old/x").read_text() == "the only copy"
+    assert sorted(names(bench.workspace)) == [".gitignore", "a", "old"]
+
+
 def test_edits_are_still_covered_in_a_workspace_past_the_limits(bench):
     bench.open({"id": "undo", "config": {"maxFiles": 1}}, permission_mode="full-access")
     path, _ = bench.put("a", "old"), bench.put("b", "old")

@@ -46,9 +46,9 @@ class Disk:
             raise NotCovered from error
         return Version(found.st_mode, self._shadow.keep(data))
 
-    def changed_at(self, name: str) -> int | None:
+    def stat(self, name: str) -> os.stat_result | None:
         with suppress(OSError):
-            return (self._workspace / name).lstat().st_ctime_ns
+            return (self._workspace / name).lstat()
         return None
 
     def check(self, versions: Iterable[Version | None]) -> None:

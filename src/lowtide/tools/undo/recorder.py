@@ -206,6 +206,8 @@ class Recorder:
         except TooLarge:
             after = None
         found = comparing.manifests(before, after) if before and after else comparing.Differences()
+        if before and found.uncovered:
+            self._spare_moved_in(found, before, turn)
         if turn.ran and not after:
             found.unwatched.append(".")
         for key, held in list(turn.held.items()):
@@ -235,10 +237,21 @@ class Recorder:
             unwatched=sorted(map(shown, found.unwatched)),
         )
 
+    def _spare_moved_in(self, found: comparing.Differences, before: Manifest, turn: _Turn) -> None:
+        """A new file that is older than the turn, and that no snapshot had, may have been moved
+        from where nothing is covered. Removing it would remove the only copy."""
+        known = {"", *(entry.blob for entry in before.entries.values())}  # "" is any folder
+        for name, change in list(found.changes.items()):
+            if not change.before and change.after and change.after.blob not in known:
+                now = self.disk.stat(name)
+                if now and now.st_mtime_ns < turn.began - _TICK:
+                    found.uncovered.append(name)
+                    del found.changes[name]
+
     def _changed_between_tools(self, name: str, turn: _Turn) -> bool:
-        at = self.disk.changed_at(name)
+        now = self.disk.stat(name)
         # A file in a folder that was renamed keeps its old time.
-        if at is None or at < turn.began:
+        if now is None or (at := now.st_ctime_ns) < turn.began:
             return False
         if self._working_since and at >= self._working_since - _TICK:
             return False
