@@ -2,6 +2,7 @@
 
 import asyncio
 import calendar
+import socket
 
 import pytest
 
@@ -134,6 +135,15 @@ def test_ollama_is_made_to_load_a_model_so_that_it_tells_the_window(look_up, ser
 def test_window_that_nothing_tells_is_asked_for(look_up):
     with pytest.raises(LowtideError, match="set contextWindow"):
         look_up("nobody", {"pricing": {"prompt": "x"}})
+
+
+def test_misspelt_name_and_closed_port_are_named_as_the_cause(look_up, server):
+    server.pages["/v1/models"] = {"data": [{"id": "harbour-large"}]}
+    with pytest.raises(LowtideError, match="did you mean `harbour-large`"):
+        look_up("harbor-large")
+    with socket.socket() as deaf, pytest.raises(LowtideError, match="connection refused"):
+        deaf.bind(("127.0.0.1", 0))
+        look_up("nobody", baseURL=f"http://127.0.0.1:{deaf.getsockname()[1]}")
 
 
 def test_key_in_the_address_is_shown_nowhere(look_up, server, settings):

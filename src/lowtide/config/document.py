@@ -36,17 +36,17 @@ class ModelEntry(Section):
     config: dict[str, Any] | None = None
 
 
-class Document(Section):
+class SettingsFile(Section):
     models: list[ModelEntry] | None = None
     plugins: list[RowEntry] | None = None
     mcp_servers: dict[str, Any] | None = None  # short for the row `mcp`, as other tools write it
 
 
-def read(path: Path) -> Document:
+def read(path: Path) -> SettingsFile:
     return parse(load_yaml(path, "safe"), str(path))
 
 
-def parse(data: Any, where: str) -> Document:
+def parse(data: Any, where: str) -> SettingsFile:
     _measure(data, where)
     if isinstance(data, list):
         data = {"plugins": data}
@@ -56,7 +56,7 @@ def parse(data: Any, where: str) -> Document:
             code="bad-settings-shape",
             file=where,
         )
-    return convert(data or {}, Document, Place(where))
+    return convert(data or {}, SettingsFile, Place(where))
 
 
 def load_yaml(path: Path, mode: str) -> Any:

@@ -17,7 +17,7 @@ from lowtide.config.rows import Row, builtin_id
 from lowtide.core.encoding import decode
 
 
-class Change(Struct):
+class RowChange(Struct):
     """None leaves that part of a row as it is."""
 
     config: dict[str, Any] | None = None
@@ -35,10 +35,10 @@ def with_row(
     path: Path, row_id: str, config: dict[str, Any] | None = None, disabled: bool | None = None
 ) -> tuple[Any, str]:
     """The file's content with this row added or changed, as data to check and as text to save."""
-    return with_rows(path, {row_id: Change(config, disabled)})
+    return with_rows(path, {row_id: RowChange(config, disabled)})
 
 
-def with_rows(path: Path, changes: Mapping[str, Change]) -> tuple[Any, str]:
+def with_rows(path: Path, changes: Mapping[str, RowChange]) -> tuple[Any, str]:
     rows = _rows_in(data := _load(path))
     for row_id, change in changes.items():
         row = next((row for row in rows if _is(row, row_id)), None)

@@ -12,7 +12,7 @@ from lowtide.config import document, names, resolution
 from lowtide.config.builtin import BUILTINS, READ_ONLY_TOOLS
 from lowtide.config.catalog import KNOWN
 from lowtide.config.discovery import is_plugin
-from lowtide.config.document import Document, RowEntry
+from lowtide.config.document import RowEntry, SettingsFile
 from lowtide.config.errors import Place, SettingsError, convert, suggest
 from lowtide.config.model import Model, default_output
 from lowtide.config.paths import check_homes, check_writable
@@ -187,7 +187,7 @@ class Settings:
                 raise UsageError(f"There is no profile `{self.profile}`. Create {path}.")
         return [*layers, *self.patches]
 
-    def _apply(self, layer: Document, where: str, source: Path | None) -> None:
+    def _apply(self, layer: SettingsFile, where: str, source: Path | None) -> None:
         listed: dict[str, resolution.Listed] = {}
         for model in layer.models or ():
             if model.id in listed:

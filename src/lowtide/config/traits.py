@@ -36,7 +36,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     throttles_as_quota: bool = False  # its limit per minute has the code `insufficient_quota`
 
 
-class Rule(Struct, frozen=True, kw_only=True):
+class Quirk(Struct, frozen=True, kw_only=True):
     """`sets` holds where every stated condition does."""
 
     model: str = ""  # within the model's name
@@ -82,20 +82,20 @@ def _anywhere(vendor: dict[str, Any], *, keep: dict[str, bool], off: str) -> dic
     }
 
 
-# A later rule wins.
-RULES = (
-    Rule(provider="anthropic", sets=_CLAUDE),
-    Rule(provider="openai-responses", sets={"session_field": "prompt_cache_key"}),
+# A later quirk wins.
+QUIRKS = (
+    Quirk(provider="anthropic", sets=_CLAUDE),
+    Quirk(provider="openai-responses", sets={"session_field": "prompt_cache_key"}),
     # Families
-    Rule(
+    Quirk(
         model="claude",
         sets=_CLAUDE | {"longest_call_id": 40, "cache_ttl": 300, "images": True},
     ),
-    Rule(model="claude", since=(5,), sets={"always_thinks": True, "terse_effort": "low"}),
-    Rule(model="gpt-", since=(5,), sets={"images": True, "terse_effort": "low"}),
-    Rule(model="gpt-", since=(5, 6), sets={"cache_ttl": 1800}),
-    Rule(model="deepseek", sets=_DEEPSEEK),
-    Rule(
+    Quirk(model="claude", since=(5,), sets={"always_thinks": True, "terse_effort": "low"}),
+    Quirk(model="gpt-", since=(5,), sets={"images": True, "terse_effort": "low"}),
+    Quirk(model="gpt-", since=(5, 6), sets={"cache_ttl": 1800}),
+    Quirk(model="deepseek", sets=_DEEPSEEK),
+    Quirk(
         model="gemini",
         sets={
             "images": True,
@@ -106,23 +106,23 @@ RULES = (
             },
         },
     ),
-    Rule(model="gemini", since=(3,), sets={"always_thinks": True}),
-    Rule(
+    Quirk(model="gemini", since=(3,), sets={"always_thinks": True}),
+    Quirk(
         model="qwen",
         since=(3,),
         sets=_anywhere(_QWEN, keep={"preserve_thinking": True}, off="enable_thinking")
         | {"cache_marks": True, "result_mark": "part", "throttles_as_quota": True},
     ),
-    Rule(model="kimi", sets=_anywhere(_KIMI, keep={"preserve_thinking": True}, off="thinking")),
-    Rule(model="kimi", since=(2, 5), sets={"images": True}),
-    Rule(model="kimi", since=(2, 7), sets={"always_thinks": True}),
-    Rule(model="glm", sets=_anywhere(_GLM, keep={"clear_thinking": False}, off="enable_thinking")),
-    Rule(model="glm", since=(5, 3), sets={"always_thinks": True}),
-    Rule(model="minimax", sets=_NOT_CLAUDE),
+    Quirk(model="kimi", sets=_anywhere(_KIMI, keep={"preserve_thinking": True}, off="thinking")),
+    Quirk(model="kimi", since=(2, 5), sets={"images": True}),
+    Quirk(model="kimi", since=(2, 7), sets={"always_thinks": True}),
+    Quirk(model="glm", sets=_anywhere(_GLM, keep={"clear_thinking": False}, off="enable_thinking")),
+    Quirk(model="glm", since=(5, 3), sets={"always_thinks": True}),
+    Quirk(model="minimax", sets=_NOT_CLAUDE),
     # Hosts
-    Rule(hosts=("api.anthropic.com",), provider="anthropic", sets={"least_output": 0}),
-    Rule(hosts=("api.deepseek.com",), sets=_DEEPSEEK | {"cache_ttl": 7200}),
-    Rule(
+    Quirk(hosts=("api.anthropic.com",), provider="anthropic", sets={"least_output": 0}),
+    Quirk(hosts=("api.deepseek.com",), sets=_DEEPSEEK | {"cache_ttl": 7200}),
+    Quirk(
         hosts=_OPENAI + _AZURE,
         sets={
             "output_field": "max_completion_tokens",
@@ -131,24 +131,24 @@ RULES = (
             "least_output": 16,
         },
     ),
-    Rule(hosts=_OPENAI + _AZURE, provider="openai-responses", sets={"encrypted_reasoning": True}),
-    Rule(hosts=_OPENAI + _AZURE, model="gpt-", since=(5, 6), sets={"cache_options": True}),
-    Rule(
+    Quirk(hosts=_OPENAI + _AZURE, provider="openai-responses", sets={"encrypted_reasoning": True}),
+    Quirk(hosts=_OPENAI + _AZURE, model="gpt-", since=(5, 6), sets={"cache_options": True}),
+    Quirk(
         hosts=_OPENROUTER,
         provider="openai-compatible",
         sets={"session_field": "session_id", "result_mark": "part"},
     ),
-    Rule(
+    Quirk(
         hosts=_ALIBABA + _OPENROUTER,
         model="qwen",
         sets={"cache_marks": True, "result_mark": "part", "cache_ttl": 300},
     ),
-    Rule(hosts=_ALIBABA, sets={"throttles_as_quota": True}),
-    Rule(hosts=_ALIBABA, model="qwen", sets=_QWEN),
-    Rule(hosts=("api.moonshot.ai", "api.moonshot.cn"), sets=_KIMI),
-    Rule(hosts=("api.z.ai", "open.bigmodel.cn"), sets=_GLM),
+    Quirk(hosts=_ALIBABA, sets={"throttles_as_quota": True}),
+    Quirk(hosts=_ALIBABA, model="qwen", sets=_QWEN),
+    Quirk(hosts=("api.moonshot.ai", "api.moonshot.cn"), sets=_KIMI),
+    Quirk(hosts=("api.z.ai", "open.bigmodel.cn"), sets=_GLM),
     # Else its reasoning comes inside the text.
-    Rule(
+    Quirk(
         hosts=("api.minimax.io", "api.minimaxi.com"),
         sets={"keep_reasoning": {"reasoning_split": True}},
     ),
@@ -157,14 +157,14 @@ RULES = (
 
 def traits_of(name: str, base_url: str, provider: str) -> Traits:
     traits, name, host = Traits(), name.lower(), _host(base_url)
-    for rule in RULES:
+    for quirk in QUIRKS:
         if (
-            rule.model in name
-            and (not rule.hosts or host.endswith(rule.hosts))
-            and rule.provider in (None, provider)
-            and (not rule.since or _version(name.rpartition(rule.model)[2]) >= rule.since)
+            quirk.model in name
+            and (not quirk.hosts or host.endswith(quirk.hosts))
+            and quirk.provider in (None, provider)
+            and (not quirk.since or _version(name.rpartition(quirk.model)[2]) >= quirk.since)
         ):
-            traits = structs.replace(traits, **rule.sets)
+            traits = structs.replace(traits, **quirk.sets)
     return traits
 
 

@@ -16,7 +16,7 @@ from lowtide.models.dialect import (
 from lowtide.models.wire import Json, encode, separated
 
 
-class Chat(Dialect):
+class ChatDialect(Dialect):
     array = "messages"
     partial = ChatPartial
 

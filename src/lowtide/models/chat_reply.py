@@ -6,7 +6,7 @@ from typing import Any
 
 from lowtide.core import vendor
 from lowtide.models.faults import reported
-from lowtide.models.partial import Block, Kind, PartialReply, usage_of
+from lowtide.models.partial import Kind, PartialReply, ReplyBlock, usage_of
 from lowtide.models.wire import Json, encode
 
 REASONING = ("reasoning_content", "reasoning")
@@ -21,7 +21,7 @@ class ChatPartial(PartialReply):
         super().__init__()
         self._reasoning_field = REASONING[0]
         self._unknown: defaultdict[str, list[Any]] = defaultdict(list)
-        self._by_index: dict[int | None, Block] = {}
+        self._by_index: dict[int | None, ReplyBlock] = {}
 
     def take(self, event: Json) -> None:
         if usage := event.get("usage"):
@@ -75,8 +75,8 @@ class ChatPartial(PartialReply):
             if value and name not in _KNOWN:
                 self._unknown[name].append(value)
 
-    def _block(self, kind: Kind) -> Block:
-        return self.blocks.get(kind) or self.blocks.setdefault(kind, Block(kind))
+    def _block(self, kind: Kind) -> ReplyBlock:
+        return self.blocks.get(kind) or self.blocks.setdefault(kind, ReplyBlock(kind))
 
     def _add_call(self, call: Json) -> None:
         function = call.get("function") or {}
@@ -86,7 +86,7 @@ class ChatPartial(PartialReply):
         if block is None or (
             name and block.name and (given != block.id if given else index is None)
         ):
-            block = self._by_index[index] = self.blocks[len(self.blocks)] = Block("call")
+            block = self._by_index[index] = self.blocks[len(self.blocks)] = ReplyBlock("call")
         block.id, block.name = block.id or given or "", block.name or name or ""
         written = function.get("arguments")
         self.write(block, encode(written).decode() if isinstance(written, dict) else written)

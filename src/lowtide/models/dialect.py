@@ -24,13 +24,13 @@ from lowtide.models.wire import Json, encode
 
 BLANK = "(empty)"  # several providers refuse a message with nothing in it
 _DIALECTS = {
-    "openai-compatible": ("chat", "Chat"),
-    "anthropic": ("messages", "Messages"),
-    "openai-responses": ("responses", "Responses"),
+    "openai-compatible": ("chat", "ChatDialect"),
+    "anthropic": ("messages", "MessagesDialect"),
+    "openai-responses": ("responses", "ResponsesDialect"),
 }
 
 
-class Form(Struct, frozen=True):
+class ItemStyle(Struct, frozen=True):
     """How an item is written in one request."""
 
     stale: bool = False  # a reply whose thinking no longer matches the history
@@ -38,14 +38,14 @@ class Form(Struct, frozen=True):
     repeats: bool = False  # a checkpoint: one is to end with what the next checkpoint repeats
 
 
-_PLAIN, _STALE = Form(), Form(stale=True)
+_PLAIN, _STALE = ItemStyle(), ItemStyle(stale=True)
 
 
 class Fragment(Struct):
     """One item as elements of a JSON array. Holding `item` keeps its `id()` from being reused."""
 
     item: Item
-    form: Form
+    style: ItemStyle
     elements: list[bytes]
 
 
@@ -133,28 +133,28 @@ class Dialect(ABC):
         fragments = []
         for item in items:
             if isinstance(item, Reply):
-                form = _STALE if item.seq < void_before else _PLAIN
+                style = _STALE if item.seq < void_before else _PLAIN
             else:
-                form = marked.get(id(item), _PLAIN)
+                style = marked.get(id(item), _PLAIN)
             fragment = self._fragments.get(id(item))
-            if fragment is None or fragment.form != form:
-                fragment = Fragment(item, form, list(map(encode, self._elements(item, form))))
+            if fragment is None or fragment.style != style:
+                fragment = Fragment(item, style, list(map(encode, self._elements(item, style))))
             fragments.append(fragment)
         # Only a step shows the whole live context, and so what can be forgotten.
         if request.purpose == "step":
             self._fragments = {id(fragment.item): fragment for fragment in fragments}
         return fragments
 
-    def _elements(self, item: Item, form: Form) -> list[Json]:
+    def _elements(self, item: Item, style: ItemStyle) -> list[Json]:
         if isinstance(item, Reply):
             # Provider fields of a strange shape would otherwise stop every later request.
             with suppress(*MALFORMED):
-                return self.replied(item, item.model == self.model.id and not form.stale)
+                return self.replied(item, item.model == self.model.id and not style.stale)
             return self.replied(item, False)
         if isinstance(item, Checkpoint):
             parts = [clean(part) for part in item.parts if part.strip()] or [BLANK]
-            marked = {len(parts) - 1} if form.ends else set()
-            if form.repeats and item.ledger.quotes:
+            marked = {len(parts) - 1} if style.ends else set()
+            if style.repeats and item.ledger.quotes:
                 repeated = [
                     part for part in item.parts[: 1 + len(item.ledger.quotes)] if part.strip()
                 ]
@@ -162,8 +162,8 @@ class Dialect(ABC):
             return self.said(parts, [], marked)
         text, pictures = self._with_pictures(item)
         if isinstance(item, Result):
-            return self.returned(item, text, pictures, form.ends)
-        return self.said([text if text.strip() else BLANK], pictures, {0} if form.ends else set())
+            return self.returned(item, text, pictures, style.ends)
+        return self.said([text if text.strip() else BLANK], pictures, {0} if style.ends else set())
 
     def _with_pictures(self, item: User | Note | Result) -> tuple[str, list[Picture]]:
         from binascii import b2a_base64
@@ -216,7 +216,7 @@ def call_arguments(call: Call) -> str:
     return call.arguments if arguments(call) else "{}"
 
 
-def _marked(request: Request, items: list[Item]) -> dict[int, Form]:
+def _marked(request: Request, items: list[Item]) -> dict[int, ItemStyle]:
     """The items at which cache entries end, by `id()`. With the system prompt, they make four.
 
     A mark looks back 20 blocks for an entry, and a wide batch of calls has more, so the end of
@@ -232,9 +232,9 @@ def _marked(request: Request, items: list[Item]) -> dict[int, Form]:
             ends.append(items[place])
         if len(ends) == 2:
             break
-    marked = {id(item): Form(ends=True) for item in ends}
+    marked = {id(item): ItemStyle(ends=True) for item in ends}
     if items and isinstance(first := items[0], Checkpoint):
-        marked[id(first)] = Form(ends=id(first) in marked, repeats=True)
+        marked[id(first)] = ItemStyle(ends=id(first) in marked, repeats=True)
     return marked
 
 

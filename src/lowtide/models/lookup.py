@@ -1,17 +1,21 @@
 """Finding the figures of a model that neither the settings nor the catalog give."""
 
+import asyncio
 from pathlib import Path
 
 from msgspec import structs
 
 from lowtide.config.catalog import KNOWN
+from lowtide.config.errors import nearest
 from lowtide.config.model import Model, ModelConfig, default_output
 from lowtide.config.presets import preset_at
 from lowtide.config.resolution import filled
 from lowtide.config.secrets import masked
-from lowtide.core.errors import LowtideError
+from lowtide.core.errors import LowtideError, ModelError
 from lowtide.core.request import Provider
 from lowtide.models.provider import HttpProvider
+
+_LISTING_SECONDS = 3
 
 
 async def looked_up(model: Model, provider: Provider, home: Path) -> Model:
@@ -25,8 +29,8 @@ async def looked_up(model: Model, provider: Provider, home: Path) -> Model:
         model = _with_told(model, told)
     if (window := model.config.context_window) is None:
         raise LowtideError(
-            f"{masked(model.base_url)} did not tell the window of {model.name}. Check that the "
-            f"server is up and the key is right, or set contextWindow for {model.id}.",
+            f"{masked(model.base_url)} did not tell the window of {model.name}. "
+            f"{await _other_names(model, provider)}To use it, set contextWindow for {model.id}.",
             code="no-window",
             model=model.id,
         )
@@ -36,6 +40,22 @@ async def looked_up(model: Model, provider: Provider, home: Path) -> Model:
     if isinstance(provider, HttpProvider):
         provider.use(model)
     return model
+
+
+async def _other_names(model: Model, provider: Provider) -> str:
+    """A word on a misspelt name. A wrong address or key is raised, being the real fault."""
+    if not isinstance(provider, HttpProvider):
+        return ""
+    try:
+        names = await asyncio.wait_for(provider.names(), _LISTING_SECONDS)
+    except TimeoutError:
+        return ""
+    except ModelError as error:
+        if error.fault in ("network", "auth"):
+            raise
+        return ""
+    near = None if model.name in names else nearest(model.name, names)
+    return f"It lists no such model; did you mean `{near}`? " if near else ""
 
 
 async def _from_server_and_library(model: Model, provider: HttpProvider, home: Path) -> Model:

@@ -7,7 +7,7 @@ from lowtide.core.calls import arguments
 from lowtide.core.events import Reply, Result
 from lowtide.core.request import Request
 from lowtide.models.dialect import BLANK, Dialect, Fragment, Picture, call_id, call_name
-from lowtide.models.partial import Block, PartialReply, laid_out, usage_of
+from lowtide.models.partial import PartialReply, ReplyBlock, laid_out, usage_of
 from lowtide.models.wire import Json, encode, separated
 
 _PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
@@ -46,19 +46,19 @@ class MessagesPartial(PartialReply):
     def _open(self, index: int, content: Json) -> None:
         match content["type"]:
             case "text":
-                block, start = Block("text"), content.get("text")
+                block, start = ReplyBlock("text"), content.get("text")
             case "thinking":
-                block = Block("reasoning", {"signature": content.get("signature") or ""})
+                block = ReplyBlock("reasoning", {"signature": content.get("signature") or ""})
                 start = content.get("thinking")
             case "tool_use":
-                block = Block("call", id=content.get("id") or "", name=content["name"])
+                block = ReplyBlock("call", id=content.get("id") or "", name=content["name"])
                 start = encode(content["input"]).decode() if content.get("input") else None
             case _:
-                block, start = Block("opaque", content), None
+                block, start = ReplyBlock("opaque", content), None
         self.blocks[index] = block
         self.write(block, start)
 
-    def _add(self, block: Block, delta: Json) -> None:
+    def _add(self, block: ReplyBlock, delta: Json) -> None:
         if signature := delta.get("signature"):
             block.fields["signature"] += signature
         self.write(block, delta.get("text") or delta.get("thinking") or delta.get("partial_json"))
@@ -82,7 +82,7 @@ class MessagesPartial(PartialReply):
         )
 
 
-class Messages(Dialect):
+class MessagesDialect(Dialect):
     array = "messages"
     partial = MessagesPartial
 

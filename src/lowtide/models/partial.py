@@ -17,23 +17,19 @@ from lowtide.models.wire import MOST_TOKENS, Json, decode, encode
 Finish = Literal["stop", "length", "filtered", "other"]
 Kind = Literal["text", "reasoning", "call", "opaque"]
 
-_FINISHES: dict[Finish, tuple[str, ...]] = {
-    "stop": (
-        *("stop", "end_turn", "stop_sequence", "eos", "eos_token", "end", "complete", "completed"),
-        *("tool_calls", "tool_call", "tool_use", "function_call", "normal", "finished"),
-    ),
-    "length": ("length", "max_tokens", "max_output_tokens", "model_length"),
-    "filtered": (
-        *("content_filter", "refusal", "sensitive", "safety", "recitation", "blocklist"),
-        *("prohibited_content", "spii", "guardrail_intervened"),
-    ),
+_FINISHES: dict[Finish, str] = {
+    "stop": r"stop(_sequence)?|end(_turn)?|eos(_token)?|completed?|finished|normal"
+    r"|tool_(calls?|use)|function_call",
+    "length": r"(model_)?length|max_(output_)?tokens",
+    "filtered": r"content_filter|refusal|sensitive|safety|recitation|blocklist|prohibited_content"
+    r"|spii|guardrail_intervened",
 }
 _WINDOW_FULL = "model_context_window_exceeded"
 # Every escape that can hide another is consumed, so that only a true lone surrogate is captured.
 _LONE_ESCAPE = r"(?i)\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2})"
 
 
-class Block(Struct):
+class ReplyBlock(Struct):
     """A run of text or reasoning, or one call. `fields` are the provider's own."""
 
     kind: Kind
@@ -52,7 +48,7 @@ class PartialReply(ABC):
     """Takes one dialect's events. `finish` is None until the model has said why it stopped."""
 
     def __init__(self) -> None:
-        self.blocks: dict[object, Block] = {}
+        self.blocks: dict[object, ReplyBlock] = {}
         self.finish: Finish | None = None
         self.finish_reason = ""  # in the provider's word
         self.usage: Usage | None = None
@@ -75,10 +71,10 @@ class PartialReply(ABC):
     def end(self, reason: str) -> None:
         """The model has said why it stopped. A word that we do not know is no success."""
         self.finish_reason = clean(reason)[:100]
-        word = reason.lower()
-        self.finish = next((kind for kind, words in _FINISHES.items() if word in words), "other")
+        kinds = (kind for kind, words in _FINISHES.items() if re.fullmatch(words, reason.lower()))
+        self.finish = next(kinds, "other")
 
-    def write(self, block: Block, piece: str | None) -> None:
+    def write(self, block: ReplyBlock, piece: str | None) -> None:
         if not piece:
             return
         block.pieces.append(piece)
@@ -183,7 +179,7 @@ def _mended(text: str) -> str:
     return clean(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
 
 
-def _call(block: Block) -> Call:
+def _call(block: ReplyBlock) -> Call:
     arguments = block.text or "{}"
     if "\\u" in arguments:
         arguments = re.sub(

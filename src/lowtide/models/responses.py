@@ -14,7 +14,7 @@ from lowtide.models.dialect import (
     call_name,
 )
 from lowtide.models.faults import reported
-from lowtide.models.partial import Block, Kind, PartialReply, laid_out, usage_of
+from lowtide.models.partial import Kind, PartialReply, ReplyBlock, laid_out, usage_of
 from lowtide.models.wire import Json, separated
 
 _DELTAS: dict[str, Kind] = {
@@ -70,12 +70,12 @@ class ResponsesPartial(PartialReply):
         plain = all(each.kind in ("text", "call") and "phase" not in each.fields for each in blocks)
         return None if plain else {"items": self.layout()}
 
-    def _block(self, event: Json, item_id: str | None, kind: Kind) -> Block:
+    def _block(self, event: Json, item_id: str | None, kind: Kind) -> ReplyBlock:
         key = event.get("output_index", item_id)  # llama.cpp sends no index
         if kind == "call" and key not in self.blocks and "delta" in event:
             # Nor has its call an id of its own. Arguments can only be the latest call's.
             return [block for block in self.blocks.values() if block.kind == kind][-1]
-        return self.blocks.get(key) or self.blocks.setdefault(key, Block(kind))
+        return self.blocks.get(key) or self.blocks.setdefault(key, ReplyBlock(kind))
 
     def _item(self, event: Json, item: Json, *, done: bool) -> None:
         kind = _KINDS.get(item["type"], "opaque")
@@ -93,7 +93,7 @@ class ResponsesPartial(PartialReply):
             self.write(block, item.get("arguments") or item.get("input") or text)
 
 
-class Responses(Dialect):
+class ResponsesDialect(Dialect):
     array = "input"
     partial = ResponsesPartial
     hides_cap = True  # llama.cpp calls a response that it cut off "completed"

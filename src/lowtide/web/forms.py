@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from lowtide.config.builtin import BUILTINS
-from lowtide.config.edit import Change
+from lowtide.config.edit import RowChange
 from lowtide.config.errors import Place
 from lowtide.config.rows import Row, row_type
 from lowtide.config.settings import Settings, settings_file
@@ -57,11 +57,11 @@ def form(settings: Settings, row_id: str, keys: Collection[str] | None = None) -
     return Form(row, [field for field in fields if keys is None or field.key in keys])
 
 
-def changes(settings: Settings, submitted: Submitted) -> dict[str, Change]:
+def changes(settings: Settings, submitted: Submitted) -> dict[str, RowChange]:
     """A row's `config` replaces the earlier one whole, so it repeats what was not changed."""
-    found: dict[str, Change] = {}
+    found: dict[str, RowChange] = {}
     for row_id, texts in submitted.by_owner().items():
-        shown, change = form(settings, row_id), Change()
+        shown, change = form(settings, row_id), RowChange()
         if SWITCH in texts:
             change.disabled = texts.pop(SWITCH) != "on"
         elif row_id not in settings.rows:  # merely naming it would turn it on
