@@ -115,7 +115,12 @@ def test_images_paths_shell_lines_and_menus(lowtide, server, serve, tab):
     expect(tab("#attached li")).to_have_count(0)
     expect(tab(".user img").last).to_have_js_property("naturalWidth", 40)
 
+    tab.box.press("ArrowUp")
+    expect(tab.box).to_have_value('看看@"docs/tide table.md" ')
+    tab("[type=file]").set_input_files(file)
+    tab.send("/pins")
     tab.send("!echo started; sleep 60")
+    tab.button("remove-image").click()  # neither had a use for it
     expect(tab("#draft .output")).to_have_text("started")
     tab.box.press("Escape")
     expect(tab("#stop")).to_be_hidden()

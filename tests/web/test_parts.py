@@ -143,3 +143,11 @@ def test_both_languages_use_the_same_figures():
 )
 def test_emphasis_works_beside_chinese_punctuation(written, drawn):
     assert markup.markdown(written) == f"<p>{drawn}</p>\n"
+
+
+def test_code_is_coloured_and_stays_text():
+    code = 'def tide(): return "<img src=x>"'
+    drawn = markup.markdown(f"```python\n{code}\n```\n\n```<b>\n<i>\n```")
+    assert '<span class="k">def</span>' in drawn
+    assert drawn.striptags() == f"{code} <i>"
+    assert not any(tag in drawn for tag in ("<img", "<b>", "<i>"))

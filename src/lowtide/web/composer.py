@@ -60,11 +60,14 @@ async def say(request: Request) -> Response:
     draft_file = drafts.file_of(hub.settings.home, runner.watched)
     host = runner.agent.host
     images = [await asyncio.to_thread(admit, host, data) for data in said.images]
-    await runner.submit(said.text, images=images, queue=said.queue, quiet=said.quiet)
+    outcome = await runner.submit(said.text, images=images, queue=said.queue, quiet=said.quiet)
     if said.typed:
         drafts.write(draft_file, "")
-    moved = runner.watched.id != said.session
-    return JSONResponse({"go": f"chat/{runner.watched.id}"} if moved else {})
+    # A command that starts no turn has no use for the images, so they stay in the box.
+    answer: dict[str, object] = {"unsent": said.text[0] == "!" or bool(outcome and outcome.command)}
+    if runner.watched.id != said.session:
+        answer["go"] = f"chat/{runner.watched.id}"
+    return JSONResponse(answer)
 
 
 async def complete(request: Request) -> Response:

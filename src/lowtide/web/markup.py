@@ -2,21 +2,30 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import Any
 
+from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexer import Lexer
+from pygments.lexers import get_lexer_by_name
+from pygments.util import ClassNotFound
 
 from lowtide.core.markdown import parser
 
 _LONGEST = 200_000  # characters; more is shown as it was written
+_LONGEST_BLOCK, _LONGEST_LINE = 10_000, 500  # of code; some lexers take quadratic time
 _WEB_LINK = re.compile(r"(?i)https?://")
 
 
-def markdown(text: str) -> Markup:
+def markdown(text: str, *, coloured: bool = True) -> Markup:
+    """Text that is drawn again at every frame is better not `coloured`."""
     if len(text) > _LONGEST:
         return Markup("<pre>{}</pre>").format(text)
-    return Markup(_parser.render(text))
+    return Markup(_parser(coloured).render(text))
 
 
 def marked(text: str, search: str) -> Markup:
@@ -53,11 +62,27 @@ def _cell(_: Any, tokens: Sequence[Token], at: int, *__: Any) -> str:
     return f'<{tokens[at].tag} class="{escape(side)}">'
 
 
-_parser = parser()
-for _name, _rule in {
-    "link_open": _link,
-    "image": _image,
-    "th_open": _cell,
-    "td_open": _cell,
-}.items():
-    _parser.add_render_rule(_name, _rule)
+def _coloured(code: str, language: str, _: str) -> str:
+    """Nothing, which leaves the code plain, unless its language is known."""
+    if len(code) > _LONGEST_BLOCK or any(len(line) > _LONGEST_LINE for line in code.split("\n")):
+        return ""
+    lexer = _lexer(language.lower()) if language else None
+    return highlight(code, lexer, HtmlFormatter(nowrap=True)) if lexer else ""
+
+
+@lru_cache(64)
+def _lexer(language: str) -> Lexer | None:
+    try:
+        return get_lexer_by_name(language, stripnl=False)
+    except ClassNotFound:
+        return None
+
+
+@cache
+def _parser(coloured: bool) -> MarkdownIt:
+    made = parser()
+    made.options["highlight"] = _coloured if coloured else None
+    rules = {"link_open": _link, "image": _image, "th_open": _cell, "td_open": _cell}
+    for name, rule in rules.items():
+        made.add_render_rule(name, rule)
+    return made

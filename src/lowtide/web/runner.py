@@ -46,7 +46,7 @@ class Runner:
         self.long_turn_end: TurnEnd | None = None  # the latest
         self.shell_command: str | None = None  # of a `!` line that is running
         self._used = False  # something was submitted, and not refused
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
         self._shell: asyncio.Task[Outcome] | None = None
         self._taken = asyncio.Event()  # of the latest submission
 
@@ -82,41 +82,26 @@ class Runner:
 
     async def submit(
         self, text: str, *, images: Sequence[Image] = (), queue: bool = False, quiet: bool = False
-    ) -> None:
-        """Return once the agent has taken `text`, or raise its refusal.
+    ) -> Outcome | None:
+        """Return once the agent has taken `text`, or raise its refusal. None: it is still at work.
 
         The work is a task of its own, so that it outlives the request that asked for it.
         """
-        taken, refusals = asyncio.Event(), list[LowtideError]()
-        self._taken = taken
-
-        async def work(run: Awaitable[Outcome]) -> None:
-            checkpoint = self.agent.session.view.checkpoint
-            try:
-                outcome = await run
-                folded = self.agent.session.view.checkpoint is not checkpoint
-                if outcome.command and not (quiet or (folded and outcome.command == "compact")):
-                    self.watched.tell(Answered(text, outcome))
-            except Exception as error:  # nobody awaits this task, so the page has to say it
-                problem = error if isinstance(error, LowtideError) else LowtideError(repr(error))
-                if taken.is_set():
-                    self.watched.tell(Failed(text, problem))
-                else:
-                    refusals.append(problem)
-            taken.set()
-
         if text.startswith("!"):
-            task = asyncio.create_task(work(self._run_shell(text[1:])))
+            run = self._run_shell(text[1:])
         else:
-            task = asyncio.create_task(work(self.agent.submit(text, images=images, queue=queue)))
-        self._tasks.add(task)
+            run = self.agent.submit(text, images=images, queue=queue)
+        self._taken = taken = asyncio.Event()
+        self._tasks.add(task := asyncio.create_task(self._work(run, text, taken, quiet=quiet)))
         task.add_done_callback(self._done)
         asyncio.get_running_loop().call_later(_REFUSAL_WAIT, taken.set)
         await taken.wait()
-        if refusals:
-            raise refusals[0]
+        ended = task.result() if task.done() else None
+        if isinstance(ended, LowtideError):
+            raise ended
         self._used = True
         self.watched.wake()
+        return ended
 
     async def stop(self) -> None:
         """Interrupt, and give the work a moment to end. Queued prompts then run."""
@@ -130,6 +115,26 @@ class Runner:
         """The first answer counts, from whichever tab."""
         if (ask := self.asks.get(key)) and isinstance(ask.about, about) and not ask.answer.done():
             ask.answer.set_result(answer)
+
+    async def _work(
+        self, run: Awaitable[Outcome], typed: str, taken: asyncio.Event, *, quiet: bool
+    ) -> Outcome | LowtideError | None:
+        """An error goes back to `submit` if that still waits, and else into the transcript."""
+        checkpoint = self.agent.session.view.checkpoint
+        try:
+            outcome = await run
+        except Exception as error:  # whatever it is, only the page can say it
+            problem = error if isinstance(error, LowtideError) else LowtideError(repr(error))
+            if not taken.is_set():
+                return problem
+            self.watched.tell(Failed(typed, problem))
+            return None
+        finally:
+            taken.set()
+        folded = self.agent.session.view.checkpoint is not checkpoint  # which has its own line
+        if outcome.command and not (quiet or (folded and outcome.command == "compact")):
+            self.watched.tell(Answered(typed, outcome))
+        return outcome
 
     def _stop_the_rest(self) -> None:
         """A `!` line and a command's question are no part of the agent's turn."""
@@ -152,11 +157,13 @@ class Runner:
             self.shell_command = self._shell = None
             self.activity.shell_output = ""
 
-    def _done(self, task: asyncio.Task[None]) -> None:
+    def _done(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
         self.watched.wake()
 
     async def _ask(self, about: Approval | Question) -> Any:
+        if self._hear != self._note:  # no tab can show it before the agent is open
+            return None if isinstance(about, Question) else "deny"
         key = token_hex(8)
         self.asks[key] = Ask(about, asyncio.Future())
         self._taken.set()

@@ -17,7 +17,7 @@ async function send(data) {
   const { images, forget } = await attached();
   const answer = await call(form.dataset.url, { ...data, images, typed: true });
   write(input.value.replace(data.text, ""));
-  forget();
+  if (!answer.unsent) forget();
   return answer;
 }
 
@@ -49,7 +49,27 @@ on("keydown", "#composer textarea", (_, event) => {
   form.requestSubmit(event.altKey ? $("[name=queue]", form) : null);
 });
 
-on("input", "#composer", () => (problem.textContent = ""));
+const markShell = () => form.classList.toggle("shell", input.value.startsWith("!"));
+markShell();
+on("input", "#composer", () => {
+  problem.textContent = "";
+  markShell();
+});
+
+// In an empty box, the arrows go through the prompts on the page.
+let recalled = -1;
+on("keydown", "#composer textarea", (_, event) => {
+  const move = { ArrowUp: 1, ArrowDown: -1 }[event.key];
+  if (!move || event.defaultPrevented || event.isComposing || event.shiftKey) return;
+  const prompts = [...document.querySelectorAll(".user:not(:has(details)) > p:not(.images)")].map((p) => p.textContent).reverse();
+  if (input.value !== prompts[recalled]) recalled = -1;
+  const beyond = move > 0 ? input.value.slice(0, input.selectionStart) : input.value.slice(input.selectionEnd);
+  if ((input.value && recalled < 0) || beyond.includes("\n")) return;
+  event.preventDefault();
+  recalled = Math.max(-1, Math.min(prompts.length - 1, recalled + move));
+  write(prompts[recalled] ?? "");
+});
+
 document.addEventListener("posted", ({ detail: { text, images = [] } }) => {
   if (text) offer(text);
   reattach(images);
