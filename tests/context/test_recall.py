@@ -13,4 +13,4 @@ async def test_search_in_the_wrong_event_goes_on_in_the_others(lowtide, server):
         await agent.submit("The gate code is 5555.")
         await agent.submit("What was it?")
     (result,) = lowtide.events(Result)
-    assert result.text.startswith("No match in id=1.") and "5555" in result.text
+    assert result.text.startswith("Found outside id=1:") and "5555" in result.text

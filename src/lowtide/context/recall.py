@@ -58,7 +58,7 @@ def recall(journal: Journal, asked: Recall, limit: int) -> str:
         hits, lines = search(journal, asked.query, asked.id), []
         # A weak model fills in every argument, and would go on guessing ids.
         if not hits and asked.id is not None and (hits := search(journal, asked.query)):
-            lines.append(f"No match in id={asked.id}. Elsewhere in this session:")
+            lines.append(f"Found outside id={asked.id}:")
         lines += [f"id={hit.seq} offset={hit.offset} {hit.kind}: {hit.text}" for hit in hits]
         nothing = f"Nothing in this session matches {asked.query!r}. Try fewer or other words."
     else:
