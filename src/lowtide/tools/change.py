@@ -17,7 +17,6 @@ from lowtide.core.redactor import Redactor
 from lowtide.core.text import clean
 from lowtide.plugins import Declared, Host, Output, Tool, ToolCall, ToolError
 from lowtide.tools import files
-from lowtide.tools.access import Access
 from lowtide.tools.document import Document, TextFile
 from lowtide.tools.files import Seen
 
@@ -87,15 +86,19 @@ def _apply(path: str, target: Target, revision: Revision) -> Output:
     return Output(revision.confirmation, seen=seen.logged(path), hunks=_hunks(target, revision))
 
 
+def _name(host: Host, path: str) -> str:
+    return clean(path.removeprefix(f"{host.workspace}/"))
+
+
 def _size(host: Host, path: str) -> int:
-    name = Access(host).name(path)
+    name = _name(host, path)
     if (size := files.size_of(path, name) or 0) > _LARGEST:
         raise ToolError(f"{name} is over {_LARGEST >> 20} MB. Change it with bash.")
     return size
 
 
 def _target(host: Host, path: str) -> Target:
-    name, redactor = Access(host).name(path), host.session.spills.redactor
+    name, redactor = _name(host, path), host.session.spills.redactor
     if not os.path.lexists(path):
         return Target(name, redactor)
     with files.open_real(path) as file:
@@ -123,7 +126,7 @@ def _checked(revision: Revision) -> Revision:
 
 def _hunks(target: Target, revision: Revision) -> list[Hunk]:
     redact = target.redactor.text  # first, since a hunk may cut a line short
-    return hunks.between(clean(target.name), redact(revision.before), redact(revision.after))
+    return hunks.between(target.name, redact(revision.before), redact(revision.after))
 
 
 def _replace(path: str, data: bytes, old: os.stat_result | None) -> str:
