@@ -9,6 +9,9 @@ from driver import Lowtide
 from hypothesis import HealthCheck, settings
 from scripted import Server
 
+# Hundreds of processes are started, and each would compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 settings.register_profile(
     "seeded",
     derandomize=True,
