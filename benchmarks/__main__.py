@@ -26,6 +26,7 @@ NAMES = (
     "acp",
     "api",
     "embedded",
+    "gateway",
     "insight",
     "long",
     "history",

@@ -32,7 +32,7 @@ from benchmarks.harness import WINDOW, Bench, Table, require
 from benchmarks.inputs import source
 
 MEGABYTE = 1_000_000
-_CHUNKS, _STREAMS = 500, 200
+_WARM_UP, _CHUNKS, _STREAMS = 80, 500, 200
 _HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 _ASKED = Seen("anthropic", "", {}, 0, body={"stream": True}, model="m")
 
@@ -119,6 +119,7 @@ class Conversation:
 
 
 Proxy = tuple[int, psutil.Process]  # its port
+Timed = tuple[list[float], float]  # each one's milliseconds, and the CPU's for all
 
 
 @contextmanager
@@ -159,32 +160,41 @@ def _listens(port: int) -> bool:
     return False
 
 
-def _requests(port: int, upstream: Upstream, steps: int) -> list[float]:
-    """The last of 30 more steps than are timed is the megabyte's; a fold has come by then."""
-    conversation, times = Conversation("timed", MEGABYTE - (30 + steps // 2) * 2_300), []
+def _requests(port: int, process: psutil.Process, upstream: Upstream, steps: int) -> Timed:
+    """The history passes a megabyte half way through. Before the timing, a fold has had time."""
+    conversation = Conversation("timed", MEGABYTE - (_WARM_UP + steps // 2) * 2_300)
+
+    def step() -> float:
+        upstream.say = conversation.next_reply()
+        response, took = conversation.send(connection)
+        response.read()
+        conversation.step()
+        return took
+
     with closing(HTTPConnection("127.0.0.1", port)) as connection:
-        for _ in range(30 + steps):
-            upstream.say = conversation.next_reply()
-            response, took = conversation.send(connection)
-            response.read()
-            times.append(took)
-            conversation.step()
-    return times[30:]
+        for _ in range(_WARM_UP):
+            step()
+        before = _cpu(process)
+        return [step() for _ in range(steps)], _cpu(process) - before
 
 
-def _chunks(port: int, upstream: Upstream) -> list[float]:
-    upstream.mode = "drip"
+def _chunks(port: int, process: psutil.Process, upstream: Upstream) -> Timed:
+    upstream.mode, before = "drip", _cpu(process)
     with closing(HTTPConnection("127.0.0.1", port)) as connection:
         lines = iter(Conversation("drip", 0).send(connection)[0].readline, b"")
         times = [(time.monotonic_ns() - int(line[2:])) / 1e6 for line in lines if line[:1] == b":"]
     upstream.mode = ""
     require(len(times) == _CHUNKS, "chunks were lost")
-    return times
+    return times, _cpu(process) - before
 
 
-def _added(times: list[float], direct: list[float]) -> tuple[str, str]:
-    high = quantiles(times, n=20)[-1]
-    return f"{median(times) - median(direct):.2f}", f"{high - median(direct):.2f}"
+def _cpu(process: psutil.Process) -> float:
+    return sum(process.cpu_times()[:2]) * 1e3
+
+
+def _added(timed: Timed, direct: Timed) -> tuple[float, float, float]:
+    (times, cpu), base = timed, median(direct[0])
+    return median(times) - base, quantiles(times, n=20)[-1] - base, cpu / len(times)
 
 
 def _megabytes(process: psutil.Process) -> float:
@@ -196,19 +206,20 @@ def measure(bench: Bench) -> Iterator[Table]:
     upstream, steps = Upstream(), bench.size(100, 30)
     delay = Table(
         "Gateway: added delay",
-        "Milliseconds more than with no proxy, until the response's head or a chunk arrives.",
-        ("proxy", "what", "p50 ms", "p95 ms"),
+        "Milliseconds more than with no proxy, until the response's head or a chunk arrives."
+        " CPU is the proxy's mean, for the response too.",
+        ("proxy", "what", "p50 ms", "p95 ms", "CPU ms"),
     )
-    direct = _requests(upstream.server_port, upstream, steps)
-    direct_chunks = _chunks(upstream.server_port, upstream)
+    direct = _requests(upstream.server_port, psutil.Process(), upstream, steps)
+    direct_chunks = _chunks(upstream.server_port, psutil.Process(), upstream)
     for name in names:
         for what, folding in (("1 MB request, folded", True), ("1 MB request, sent whole", False)):
-            with _proxy(name, upstream, folding=folding) as (port, _):
-                delay.add(name, what, *_added(_requests(port, upstream, steps), direct))
+            with _proxy(name, upstream, folding=folding) as proxy:
+                delay.add(name, what, *_added(_requests(*proxy, upstream, steps), direct))
                 require((upstream.size < MEGABYTE * 0.9) == folding, f"{name}: not {what}")
                 if not folding:
                     delay.add(
-                        name, "streamed chunk", *_added(_chunks(port, upstream), direct_chunks)
+                        name, "streamed chunk", *_added(_chunks(*proxy, upstream), direct_chunks)
                     )
     yield delay
 

@@ -62,7 +62,8 @@ def test_claude_code(server, gateway):
     sent = last.body["messages"]
     assert quoted(last) == [RULE, STEERING] and "Use elm." in last.text and FORGED not in last.text
     assert sent[0] == agent.user([text(instructions)])
-    assert sent[2:4] == [environment, empty] and sent[4]["role"] == "assistant"
+    assert sent[2] == empty | {"content": [text(environment["content"])]}
+    assert sent[3]["role"] == "assistant"
 
 
 def test_codex(server, gateway):

@@ -39,8 +39,11 @@ def render(
     for index in _carried(reflections[:start], superseded=at < len(tail) and tail[at].setting):
         message = _message(history, index, reflections[index], {})
         (trailing if reflections[index].trails and index else leading).append(message)
+    rest = messages[at:]
+    if rest and tail[at].trails:
+        trailing.append(rest.pop(0))
     summary = history.style.user("".join(checkpoint.parts))
-    return [*leading, summary, *messages[:at], *trailing, *messages[at:]]
+    return [*leading, summary, *messages[:at], *history.style.together(trailing), *rest]
 
 
 def _first_after(reflections: Sequence[Reflection], seq: int) -> int:

@@ -84,6 +84,10 @@ class Style(ABC):
     def tool(self, spec: ToolSpec) -> Record:
         return {"name": spec.name, "description": spec.description, "parameters": spec.parameters}
 
+    def together(self, trailing: list[Any]) -> list[Any]:
+        """Messages that trail, as they may stand side by side."""
+        return trailing
+
     def unsigned(self, message: Any) -> Any:
         """A reply without the thinking whose signature held for a history that is now rewritten."""
         return message

@@ -145,6 +145,16 @@ class Anthropic(Vendor):
     def tool(self, spec: ToolSpec) -> Record:
         return {"name": spec.name, "description": spec.description, "input_schema": spec.parameters}
 
+    def together(self, trailing: list[Any]) -> list[Any]:
+        """A system message must be the last or come before a reply, so several become one."""
+        if len(trailing) < 2:
+            return trailing
+        joined, content = dict[str, Any](), list[Record]()
+        for message in map(plain, trailing):
+            joined |= message
+            content += blocks_of(message["content"] or [])
+        return [joined | {"content": content}]
+
     def unsigned(self, message: Any) -> Any:
         content = without_signed(plain(message)["content"]) if self._bound else None
         return message if content is None else plain(message) | {"content": content}
