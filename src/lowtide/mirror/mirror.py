@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import is_dataclass
 from itertools import compress, count, takewhile
-from operator import ne
+from operator import attrgetter, ne
 from typing import Any
 
 from msgspec import Struct, structs
@@ -110,14 +110,14 @@ class Mirror:
         if slid:
             self._drop_orphans(logged)
 
-        altered = witnessed and self._has_altered()
         new = taking.reflections(read, after=self.reflections)
         self._frame(history, frame, engine, [*zip(new, read, strict=True)])
         taker = taking.Taker(engine, history.style.voice, logged=logged, usage=usage, sent=sent)
         taker.take(new, read)
-        for reflection in new if altered else ():
-            ours = logged is not None and reflection.after < logged.seq
-            reflection.unsigned = reflection.reply and not ours
+        ours = logged.seq if logged else 0
+        foreign = [each for each in new if witnessed and each.reply and each.after >= ours]
+        for reflection in foreign if foreign and self._has_altered() else ():
+            reflection.unsigned = True
         if new:
             self._log(Mirrored(start, messages=new))
             self._shadows[start:] = map(_shadow, history.prints[start:])
@@ -150,7 +150,7 @@ class Mirror:
     @property
     def whole(self) -> int:
         """The estimated size of the request as the host would have sent it."""
-        return self._view.envelope.tokens + sum(each.tokens for each in self.reflections)
+        return self._view.envelope.tokens + sum(map(attrgetter("tokens"), self.reflections))
 
     def _log(self, event: Mirrored) -> None:
         self.apply(self._journal.append(event))

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from lowtide.core.events import Checkpoint, Item, Reflection, Result, User
@@ -19,21 +20,20 @@ def render(
     present = {item.seq: item for item in items}
     checkpoint = items[0] if items and isinstance(items[0], Checkpoint) else None
     start = _first_after(reflections, checkpoint.through) if checkpoint else 0
-    messages = []
-    for index in range(start, len(reflections)):
+    newest = max((i.through if isinstance(i, Checkpoint) else i.seq for i in items), default=0)
+    end = max(start, _first_without(reflections, newest))
+    messages = [*history.messages[start:end]]
+    for index in _touched(reflections, range(start, end), items, rewritten):
         reflection = reflections[index]
-        kept = _kept(reflection, present)
-        if reflection.origins and not kept:
-            break
-        message = _message(history, index, reflection, kept)
-        if reflection.unsigned or (reflection.reply and reflection.after + 1 < rewritten):
+        message = _message(history, index, reflection, _kept(reflection, present))
+        if _is_stale(reflection, rewritten):
             message = history.style.unsigned(message)
-        messages.append(message)
+        messages[index - start] = message
     if checkpoint is None:
         return messages
 
     # What may stand only before a reply goes before the first that is kept.
-    tail = reflections[start : start + len(messages)]
+    tail = reflections[start:end]
     at = next((n for n, each in enumerate(tail) if each.reply or each.trails), len(tail))
     leading, trailing = list[Any](), list[Any]()
     for index in _carried(reflections[:start], superseded=at < len(tail) and tail[at].setting):
@@ -52,6 +52,34 @@ def _first_after(reflections: Sequence[Reflection], seq: int) -> int:
     while index and any(origin.seq > seq for origin in reflections[index - 1].origins):
         index -= 1
     return index
+
+
+def _first_without(reflections: Sequence[Reflection], seq: int) -> int:
+    """The index of the first message whose items are all newer than `seq`."""
+    index = bisect_left(reflections, seq, key=lambda each: each.after)
+    while index < len(reflections) and not reflections[index].origins:
+        index += 1
+    return index
+
+
+def _touched(
+    reflections: Sequence[Reflection], span: range, items: Sequence[Item], rewritten: int
+) -> list[int]:
+    """The few messages that may not go as they are. A fold may have parted the two at the ends."""
+    cut = {item.seq for item in items if isinstance(item, Result) and item.cut}
+    shorter = {
+        index
+        for index in span
+        for origin in reflections[index].origins
+        if origin.altered or origin.seq in cut
+    }
+    stale = {index for index in span if _is_stale(reflections[index], rewritten)}
+    last = islice((index for index in reversed(span) if reflections[index].origins), 1)
+    return sorted({*shorter, *stale, *span[:1], *last})
+
+
+def _is_stale(reflection: Reflection, rewritten: int) -> bool:
+    return reflection.unsigned or (reflection.reply and reflection.after + 1 < rewritten)
 
 
 def _kept(reflection: Reflection, present: Mapping[int, Item]) -> dict[int, Shorter | None]:
