@@ -30,6 +30,7 @@ TESTS = Path(__file__).parents[1] / "tests"
 sys.path += [str(TESTS), str(TESTS / "insight"), str(TESTS / "models")]
 
 with atheris.instrument_imports(include=["lowtide"], enable_loader_override=False):
+    import proxy
     import talk
     from scripted import OVERFLOWS, Say, call
     from scripted.formats import FORMATS as WIRES
@@ -320,6 +321,7 @@ def main(name, *flags):
         "files": (read_file, file_seeds),
         "calls": (read_call, call_seeds),
         "terminal": (type_and_draw, terminal_seeds),
+        "gateway": (proxy.shape, proxy.seeds),
     }[name]
     (corpus := SCRATCH / "corpus").mkdir()
     for number, seed in enumerate(seeds()):
