@@ -91,6 +91,7 @@ def test_a_redirect_is_not_followed_and_no_cookie_is_kept(server, gateway):
     ("change", "cause"),
     [
         ({"messages": [{"role": "oracle", "content": "?"}]}, "not_understood"),
+        ({"messages": [{"role": "tool", "tool_call_id": {}, "content": ""}]}, "not_understood"),
         ({"messages": "text"}, "not_understood"),
         ({"tools": [7]}, "not_understood"),
         ({"previous_response_id": "r"}, "not_understood"),

@@ -42,7 +42,10 @@ class History(Struct, frozen=True):
 
     def read(self, index: int) -> list[Piece]:
         try:
-            return self.style.read(self.messages[index]) or [Piece("fixed")]
+            pieces = self.style.read(self.messages[index]) or [Piece("fixed")]
+            if not all(isinstance(part, str) for p in pieces for part in (p.text, p.call)):
+                raise TypeError("a text or a call's id is not a string")
+            return pieces
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise UsageError(
                 f"history[{index}] is not a message in the {type(self.style).__name__} style "
