@@ -40,7 +40,7 @@ def step(rng: random.Random, workspace: Path, number: int) -> Say:
 
 def main(picture: str) -> None:
     rng, size = random.Random(7), {"width": 1440, "height": 1000}
-    with Bench(quick=False, dsh=None).site(window=131_072) as site:
+    with Bench(quick=False, dsh=None).site(window=262_144) as site:
         site.workspace = site.folder / "tide-tables"
         (site.workspace / "tides").mkdir(parents=True)
         (site.workspace / "tides/api.py").write_text("from tides import level\n")

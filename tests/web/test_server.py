@@ -72,6 +72,7 @@ def test_viewing_needs_no_key_and_bad_requests_are_explained(lowtide, serve, tmp
         "address is wrong": web.get(f"chat/{session}/earlier?offset=-1"),
         "no event 999": web.get("stats/step", params={"of": session, "seq": 999}),
         "no known format": web.get("stats", params={"of": __file__}),
+        "server's address": web.post("setup/names", json={"key": "sk-for-my-own-gateway"}),
         "no setting": web.post("plugins/save", json={"fields": {"spill-policy/x": "1"}}),
         "write a whole number": web.post(
             "plugins/save",

@@ -30,6 +30,9 @@ class _Described(Struct):
     then: Annotated[str, Meta(pattern=r"^(\./|models)$")] = "./"
 
     def candidate(self) -> first_run.Candidate:
+        # Without an address, the model's name would choose a host, and the key would go there.
+        if self.host not in PRESETS and not self.base_url.strip():
+            raise UsageError("Give the server's address, like https://host/v1.", code="not-a-url")
         return first_run.Candidate(
             preset=PRESETS.get(self.host),
             base_url=self.base_url.strip(),
