@@ -45,7 +45,12 @@ def read(host: Host, path: Path, *, owner: Path | None = None) -> str | None:
         with files.open_real(real) as file:
             data = file.read(_MOST_BYTES)
     except OSError as error:
-        host.warn(f"Cannot read {path}: {error.strerror}. It is left out.")
+        host.warn(
+            f"Cannot read {path}: {error.strerror}. It is left out.",
+            code="unreadable",
+            path=path,
+            reason=error.strerror,
+        )
         return None
     if (encoding := encoding_of(data)) is None:
         return None
