@@ -4,7 +4,7 @@ import pytest
 from scripted import Say, call
 from work import a_read, heard, reads, work
 
-from lowtide.core.events import Checkpoint, Result
+from lowtide.core.events import Checkpoint, Result, Rewrite
 
 pytestmark = pytest.mark.anyio
 
@@ -122,3 +122,12 @@ async def test_model_that_asks_again_after_a_pointer_gets_the_text(lowtide, serv
     async with lowtide.agent() as agent:
         await agent.submit("Look.")
     assert [bool(result.leans) for result in heard(agent, Result)] == [False, True, False]
+
+
+async def test_fold_that_has_paid_for_itself_comes_before_the_pruner_breaks_the_cache(lowtide):
+    lowtide.configure(window=131_072, maxOutputTokens=16_384)
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, 4, 5_000)
+        await work(agent, lowtide, 90, 900)
+    assert [fold.reason for fold in heard(agent, Checkpoint)] == ["planned"]
+    assert not heard(agent, Rewrite)

@@ -76,7 +76,7 @@ def test_request_that_the_gateway_and_its_client_both_logged_counts_once(story, 
 
 def test_saving_is_estimated_only_for_sessions_that_ran_without_lowtide(story, saved, tmp_path):
     settings = Settings(home=tmp_path, environment={})
-    story.steps(120, 1_500, text=PROSE)
+    story.steps(220, 1_500, text=PROSE)
     assert spend_since(0, [saved(story, "a.jsonl")], settings).would_save is None
     story.journal.view.header.harness = "gateway/pi"
     spend = spend_since(0, [path := saved(story, "b.jsonl")], settings)

@@ -113,9 +113,12 @@ def forecast(
     if wasted := view.summaries_begun * summary_price:
         price += wasted
         remarks.append("summaries that came to nothing are added to the cost")
-    if settings.patience != 1:
-        price *= settings.patience
-        remarks.append(f"the cost is multiplied by the patience of {settings.patience:g}")
+    patience, trigger = settings.patience, view.route.trigger if view.route else None
+    if trigger and count + view.recent_growth >= trigger and patience > 1:
+        patience = max(1, patience / 2)  # waiting cannot spare a rewrite any more
+    if patience != 1:
+        price *= patience
+        remarks.append(f"the cost is multiplied by the patience of {patience:g}")
     return Forecast(
         count=count,
         after=after,
