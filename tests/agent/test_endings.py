@@ -36,6 +36,19 @@ async def test_reply_that_is_no_answer_is_asked_for_again_and_then_fails(
     assert not server.violations
 
 
+@pytest.mark.parametrize("dialect", ["openai-compatible", "anthropic", "openai-responses"])
+async def test_empty_reply_to_results_is_no_answer(lowtide, server, dialect):
+    lowtide.configure(models=[server.model(dialect)])
+    looking = Say("Let me look.", [call("read", file_path="a")])
+    server.script(looking, Say(), "It is missing.", looking, Say(), Say(), Say(), "At last.")
+    async with lowtide.agent() as agent:
+        assert (await agent.submit("Go.")).text == "It is missing."
+        failed = await agent.submit("Again.")
+        assert failed.cause == "no-answer" and "was empty" in failed.text
+        assert (await agent.submit("Go on.")).text == "At last."
+    assert not server.violations
+
+
 @pytest.mark.parametrize(
     "answer",
     [
@@ -76,9 +89,9 @@ async def test_repeated_check_between_new_work_is_no_cycle(lowtide, server):
     assert "Try something else" not in server.steps[-1].text
 
 
-@pytest.mark.parametrize("usage", ["missing", "zero"])
+@pytest.mark.parametrize("usage", ["missing", "zero", {"input": 10, "output": 1}])
 @pytest.mark.parametrize("delegated", [False, True])
-async def test_limit_on_cost_holds_when_the_server_reports_no_usage(
+async def test_limit_on_cost_holds_when_the_server_reports_too_little(
     lowtide, server, usage, delegated
 ):
     lowtide.configure(prices=PRICES)
@@ -93,6 +106,23 @@ async def test_limit_on_cost_holds_when_the_server_reports_no_usage(
     billed = [seen.tokens / 1e6 for seen in server.steps]
     assert "--max-cost" in outcome.text and sum(billed[:-1]) < 0.005 * 1.2
     assert sum(billed) > 0.005 / 2
+
+
+@pytest.mark.parametrize("server_is", ["honest about dots", "silent about hits"])
+async def test_low_count_that_has_a_good_cause_is_not_overcharged(lowtide, server, server_is):
+    lowtide.configure(prices=PRICES | {"cacheRead": 0.01})
+    (lowtide.workspace / "a").write_text("." * 30_000 if "dots" in server_is else "tide " * 900)
+    numbers = count()
+
+    def step(seen):
+        read = call("read", file_path=f"f{n}" if (n := next(numbers)) else "a")
+        counted = min(seen.tokens, 2_000) if "dots" in server_is else seen.tokens - seen.cached
+        return Say(calls=[read], usage={"input": counted})
+
+    server.fallback = step
+    async with lowtide.agent(max_steps=8) as agent:
+        await agent.submit("Go.")
+        assert agent.host.spent < agent.session.view.totals.cost * 1.3
 
 
 async def test_retry_sends_the_request_that_failed(lowtide, server):

@@ -1,34 +1,14 @@
 """Replies that are empty or oddly formed must leave a session able to go on."""
 
 import pytest
-from models.talk import Talk, body, encoder, once, user
+from models.talk import body, encoder, once, user
 from scripted import Raw, Say, call
 from scripted.formats import sse
 
 from lowtide.core.events import Reply
-from lowtide.core.live import Retrying
 from lowtide.core.prices import Usage
 
 LISTING = Say(calls=[call("bash", command="ls")])
-
-
-def test_empty_reply_to_results_ends_the_turn(server, dialect):
-    retries = int(dialect != "anthropic")
-    server.script(LISTING, *[Say()] * (1 + retries), "Next.")
-    with Talk(server.model(dialect)) as talk:
-        talk.step("List them")
-        ended = talk.step()
-        assert (ended.text, ended.calls, ended.finish) == ("", [], "stop") and ended.usage
-        assert talk.step("Go on").text == "Next."
-    assert len(talk.emitted(Retrying)) == retries and not server.violations
-
-
-def test_run_ends_quietly_and_goes_on_after_claudes_empty_reply(lowtide, server):
-    lowtide.configure(models=[server.model("anthropic")])
-    server.script(LISTING, Say(), "Next.")
-    assert "empty" not in lowtide.run("List them").stderr
-    assert lowtide.run("Go on", "--continue").stdout == "Next.\n"
-    assert len(server.steps) == 3 and not server.violations
 
 
 @pytest.mark.parametrize(

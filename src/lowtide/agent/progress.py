@@ -87,8 +87,10 @@ def fault_in(reply: Reply, tools: Collection[str]) -> str | None:
         return f"ended for a reason that the provider calls {reply.finish_reason}"
     if not text.strip() and reply.finish == "length":
         return "reached the output limit before it had an answer or a tool call"
+    if not text.strip() and (thinking or reply.reasoning):
+        return "had only reasoning, with no answer and no tool call"
     if not text.strip():
-        return "had reasoning at most, with no answer and no tool call"
+        return "was empty"
     prose = _CODE.sub("", text)
     markup = _CALL_MARKUP.search(prose)
     if markup and any(name in prose[markup.start() :] for name in tools):

@@ -85,9 +85,7 @@ class Turn:
         host = self._host
         if reply.finish == "filtered" and not reply.text.strip():
             return Stop(f"{_FILTERED} Put the request another way.", "filtered")
-        # After results, some models end with a wholly empty reply: they have said all already.
-        all_said = reply.finish == "stop" and not (reply.text or reply.reasoning or reply.extra)
-        if (self._faults or not all_said) and (fault := fault_in(reply, host.tools)):
+        if fault := fault_in(reply, host.tools):
             return self._ask_again(fault)
         self._faults = 0
         if reply.finish in ("length", "filtered"):

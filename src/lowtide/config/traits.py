@@ -32,7 +32,6 @@ class Traits(Struct, frozen=True, kw_only=True):
     output_field: str = "max_tokens"
     longest_call_id: int | None = None  # None: as it is; Kimi needs its own "functions.NAME:N"
     foreign_call: dict[str, Any] = {}  # further fields for a call that another model made
-    empty_ends_turn: bool = False  # an empty reply to results is meant, and would come again
     throttles_as_quota: bool = False  # its limit per minute has the code `insufficient_quota`
 
 
@@ -51,8 +50,8 @@ _AZURE = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azu
 _ALIBABA = (".aliyuncs.com",)
 _OPENROUTER = ("openrouter.ai",)
 _DISABLED = {"thinking": {"type": "disabled"}}
-_CLAUDE = {"cache_marks": True, "binds_thinking": True, "empty_ends_turn": True}
-_NOT_CLAUDE = {"binds_thinking": False, "empty_ends_turn": False}  # though in Anthropic's format
+_CLAUDE = {"cache_marks": True, "binds_thinking": True}
+_NOT_CLAUDE = {"binds_thinking": False}  # though in Anthropic's format
 _DEEPSEEK = _NOT_CLAUDE | {
     "wants_reasoning": True,
     "thinking_off": _DISABLED,

@@ -41,7 +41,7 @@ def shortfall(view: View) -> Shortfall | None:
         return None
     added = view.items[peak.at : later[-1].at]
     forgiven = _forgettable(view.items[: peak.at], added) + max(500, peak.prompt // 16)
-    if not _at_least(added, forgiven):
+    if not take_at_least(added, forgiven):
         return None
     made_up = all(reading.prompt == peak.prompt for reading in readings)
     # A server that drops input keeps its window nearly full, and always reads the system prompt.
@@ -79,7 +79,7 @@ def _forgettable(before: Sequence[Item], added: Sequence[Item]) -> int:
     return reasoning
 
 
-def _at_least(items: Sequence[Item], least: int) -> bool:
+def take_at_least(items: Sequence[Item], least: int) -> bool:
     """Whether these items take so many tokens in any tokenizer."""
     words = 0
     for item in items:

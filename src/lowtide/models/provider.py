@@ -71,21 +71,17 @@ class HttpProvider:
         self._plain_passed = False  # it has refused a request with them, and taken it without
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
-        # After results, an empty reply may mean that all is said. Claude's does, and would come
-        # again. Another model's may be a fault, so it is asked once more.
-        may_end = _follows_results(request)
-        believed = self.dialect.traits.empty_ends_turn
         retries = 0
         while True:
             try:
                 reply = await self._mending(request, emit)
                 if request.purpose == "keep-warm" or not _is_empty(reply):
                     return reply
-                empty = ModelError("", "empty", usage=reply.usage)
-                if may_end and (believed or self._wait(request, empty, retries) is None):
+                # The model may think that all is said, and the same request would get the same
+                # reply. The turn asks in other words.
+                if _follows_results(request):
                     return reply
-                believed = True
-                raise empty
+                raise ModelError("", "empty", usage=reply.usage)
             except ModelError as error:
                 self._retype(error, request)
                 wait = self._wait(request, error, retries)
@@ -278,7 +274,13 @@ def _is_empty(reply: Reply) -> bool:
 
 
 def _follows_results(request: Request) -> bool:
-    latest = next((item for item in reversed(request.items) if not isinstance(item, Note)), None)
+    """Whether nothing has been said since the last results, except by the harness."""
+    said = (
+        item
+        for item in reversed(request.items)
+        if not (isinstance(item, Note) or (isinstance(item, Reply) and _is_empty(item)))
+    )
+    latest = next(said, None)
     return request.purpose == "step" and isinstance(latest, Result)
 
 
