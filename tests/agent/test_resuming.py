@@ -1,6 +1,8 @@
 """A session comes back no looser than it was, in its own folder, with the settings of today."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 from scripted import Fail, Say, call
@@ -15,6 +17,10 @@ UNSTATED = {"permission_mode": None, "resume": True}
 
 def told(agent):
     return "\n".join(notice.text for notice in heard(agent, Notice))
+
+
+async def moving(question):
+    return "move"
 
 
 @pytest.mark.parametrize("forked", [False, True])
@@ -40,6 +46,19 @@ async def test_only_the_user_makes_a_session_looser(lowtide):
         assert agent.permissions.mode == "read-only"
     async with lowtide.agent(session=strict, permission_mode="workspace-write") as agent:
         assert agent.permissions.mode == "workspace-write"
+
+
+async def test_session_that_logged_no_mode_may_have_been_read_only(lowtide):
+    (folder := lowtide.home / "sessions" / "old").mkdir(parents=True)
+    shutil.copy(Path(__file__).parents[1] / "session/format-1.jsonl", folder / "log.jsonl")
+    copy = lowtide.sessions.fork("old")
+    async with lowtide.agent(session="old", here=True, permission_mode=None) as agent:
+        assert agent.permissions.mode == "read-only" and "/permissions" in told(agent)
+        await agent.submit("/permissions workspace-write")
+    async with lowtide.agent(session="old", permission_mode=None, question=moving) as agent:
+        assert agent.permissions.mode == "workspace-write" and "/permissions" not in told(agent)
+        await agent.submit(f"/resume {copy}")
+        assert agent.permissions.mode == "read-only"
 
 
 async def test_session_of_another_folder_moves_only_when_the_user_says_so(lowtide, server):
@@ -83,6 +102,17 @@ async def test_broken_settings_leave_the_old_ones_in_use(lowtide, server, rows):
         lowtide.configure(rows)
         for _ in range(2):
             assert (await agent.submit("Go.")).status == "done"
+        assert told(agent).count("the old ones stay") == 1 and "todo_write" in agent.host.tools
+
+
+async def test_settings_are_not_read_again_through_a_link_that_has_changed(lowtide):
+    (lowtide.folder / "mine.yml").write_text("[]")
+    (link := lowtide.workspace / "patch.yml").symlink_to(lowtide.folder / "mine.yml")
+    async with lowtide.agent(patches=[link]) as agent:
+        link.unlink()
+        link.write_text("- {id: tool-todo, disabled: true}")
+        for _ in range(2):
+            await agent.submit("Go.")
         assert told(agent).count("the old ones stay") == 1 and "todo_write" in agent.host.tools
 
 

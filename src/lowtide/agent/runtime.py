@@ -1,5 +1,6 @@
 """The session that an agent has open, and the ways to change it. Commands act on this."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ from lowtide.core.events import Reply
 from lowtide.core.live import Emit, Live, Switched
 from lowtide.core.redactor import Redactor
 from lowtide.plugins import Choice, Host, Question
-from lowtide.plugins.permissions import Mode, Permissions, mode_on_opening, stricter
+from lowtide.plugins.permissions import Mode, Permissions, mode_is_unknown, mode_on_opening
 from lowtide.store.session import Session
 from lowtide.store.sessions import Sessions
 from lowtide.store.sweep import Sweeper
@@ -47,6 +48,7 @@ class Runtime(Schedule):
         super().__init__()
         self.options, self.settings = options, options.settings()
         self._saved_at = _saved_at(self.settings)
+        self._real_paths = {path: os.path.realpath(path) for path in self.settings.files}
         self.workspace = (options.workspace or Path.cwd()).resolve()
         self._spill = self.settings.section(SpillLocal) or SpillLocal()
         redactor = Redactor(self.settings.secrets)
@@ -89,7 +91,7 @@ class Runtime(Schedule):
             if (was := folder_of(session.view)) != self.workspace and not await self._may_move(was):
                 raise OtherFolder(session.id, was, self.workspace)
             model = self._model_of(session) if session_id else self.host.model
-            await self._enter(session, model, stricter(session.view.mode or mode, mode))
+            await self._enter(session, model, mode_on_opening(session.view, mode))
         except BaseException:
             close(session, self.sessions)
             raise
@@ -113,6 +115,7 @@ class Runtime(Schedule):
         old, host = self.settings, self.host
         saved_at = _saved_at(old)  # before they are read, so that no later save is missed
         try:
+            self._require_same_files()
             new = self.options.settings()
             self.session.spills.redactor.add_keys(new.secrets)
             renamed = host.model.id not in new.listed and host.model.id in old.listed
@@ -135,6 +138,17 @@ class Runtime(Schedule):
         for warning in new.warnings:
             if warning not in old.warnings:
                 self.host.warn(warning)
+
+    def _require_same_files(self) -> None:
+        """Tools are kept from the settings files, but a link to one may lie where they write."""
+        for path, real in self._real_paths.items():
+            if os.path.realpath(path) != real:
+                raise UsageError(
+                    f"{path} no longer leads to {real}. If you changed that, start lowtide again.",
+                    code="settings-relinked",
+                    path=str(path),
+                    real=real,
+                )
 
     async def _adopt(self, new: Settings, model: Model) -> None:
         """Plugins start again only if their own settings differ, since that ends their jobs."""
@@ -163,11 +177,11 @@ class Runtime(Schedule):
         # Before there is a session to clean up.
         model = self.settings.model(options.model) if options.model or not wanted else None
         session = self.sessions.open(wanted) if wanted else self.sessions.create()
-        logged = session.view.mode
+        logged, is_unknown = session.view.mode, mode_is_unknown(session.view)
         try:
             if (was := folder_of(session.view)) != self.workspace and not options.here:
                 raise OtherFolder(session.id, was, self.workspace)
-            mode = mode_on_opening(logged, options.permission_mode)
+            mode = options.permission_mode or mode_on_opening(session.view)
             await self._enter(session, model or self._model_of(session), mode)
         except BaseException:
             close(session, self.sessions)
@@ -180,6 +194,12 @@ class Runtime(Schedule):
                 "/permissions full-access gives it back.",
                 code="full-access-dropped",
                 mode=mode,
+            )
+        if is_unknown and options.permission_mode is None:
+            self.host.tell(
+                "This session's log does not say which mode it had, so it resumes read-only. "
+                "/permissions workspace-write lets it write.",
+                code="mode-unknown",
             )
 
     async def _enter(self, session: Session, model: Model, mode: Mode) -> None:

@@ -8,6 +8,7 @@ from typing import Literal, Protocol, get_args
 from msgspec import Struct
 
 from lowtide.context.journal import Journal
+from lowtide.context.view import View
 from lowtide.core.errors import ToolError
 from lowtide.core.events import Mode as Mode
 from lowtide.core.events import ModeSet, Queued
@@ -87,9 +88,14 @@ def stricter(one: Mode, other: Mode) -> Mode:
     return min(one, other, key=MODES.index)
 
 
-def mode_on_opening(logged: Mode | None, given: Mode | None) -> Mode:
+def mode_is_unknown(view: View) -> bool:
+    """Format 1 logged no mode, so such a session may have been read-only."""
+    return view.mode is None and view.header is not None and view.header.version == 1
+
+
+def mode_on_opening(view: View, usual: Mode = DEFAULT_MODE) -> Mode:
     """The mode in which a session starts or resumes. A log can only make it stricter."""
-    return given or stricter(logged or DEFAULT_MODE, DEFAULT_MODE)
+    return "read-only" if mode_is_unknown(view) else stricter(view.mode or usual, usual)
 
 
 class Permissions:

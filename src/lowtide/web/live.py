@@ -72,7 +72,7 @@ class LiveParts:
             mode, model = runner.agent.permissions.chosen, runner.agent.host.model.id
             effort = runner.agent.host.model.config.reasoning_effort
         else:
-            mode = mode_on_opening(view.mode, hub.mode_given_to(self._watched))
+            mode = hub.mode_given_to(self._watched) or mode_on_opening(view)
             logged = view.route.model if view.route else None
             model = hub.options.model or logged or hub.settings.find().model.id
             listed = hub.settings.listed.get(model)
