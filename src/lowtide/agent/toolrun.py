@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from itertools import groupby
 
 from msgspec import structs
@@ -111,10 +111,14 @@ class Execution:
         self._host.session.emit(ToolStarted(self.call))
 
     async def run(self, limit: int) -> Output:
+        async with AsyncExitStack() as stack:  # through `after_tool`, where a formatter may run
+            return await self._run(limit, stack)
+
+    async def _run(self, limit: int, stack: AsyncExitStack) -> Output:
         host, self._begun = self._host, True
         started = time.monotonic() - host.permissions.waited
         try:
-            output = await self._through_gate(limit)
+            output = await self._through_gate(limit, stack)
         except StorageError:
             raise
         except Declined as error:
@@ -149,7 +153,7 @@ class Execution:
         partial = self._running.partial or Output("")
         return structs.replace(partial, status=_STOPPED, error=True, ended="stopped")
 
-    async def _through_gate(self, limit: int) -> Output:
+    async def _through_gate(self, limit: int, stack: AsyncExitStack) -> Output:
         if (tool := self._tool) is None:
             known = ", ".join(self._host.tools)
             raise ToolError(f"There is no tool {self.call.name!r}. Use one of: {known}.")
@@ -166,6 +170,8 @@ class Execution:
             )
             await gate.admit(tool, asked, understood)
             self._running = asked
+            if recording := (self._host.parent or self._host).recording:
+                await stack.enter_async_context(recording(asked))
         self._running.limit = limit
         answer = await tool.run(self._running.arguments, self._running)
         return answer if isinstance(answer, Output) else Output(str(answer))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -145,6 +146,8 @@ class Host(Hooks):
         self.jobs: dict[int, str] = {}  # the command of each background job that is running
         # Gives the paths that differ from the session's start, or None if that is not known.
         self.changed_files: Callable[[], Awaitable[list[str] | None]] | None = None
+        # Is entered around each call that the gate has let through, a subagent's too.
+        self.recording: Callable[[ToolCall], AbstractAsyncContextManager[None]] | None = None
         self.cost_limit: float | None = None  # the value of `spent` at which this turn stops
 
     def add_tool(self, tool: Tool) -> None:

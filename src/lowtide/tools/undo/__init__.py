@@ -5,6 +5,7 @@ This module only connects. The rest is imported once the first request is on its
 """
 
 import asyncio
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -22,9 +23,8 @@ _HEAD_START = 0.05  # seconds that a turn's first request has to itself
 
 
 def setup(host: Host, settings: Settings) -> None:
-    if host.parent:  # a subagent's calls pass its parent's hooks
+    if host.parent:  # a subagent's calls are recorded by its parent
         return
-    last_written = host.session.path.stat().st_mtime_ns
     timer: asyncio.TimerHandle | None = None
     turn = 0
 
@@ -32,7 +32,7 @@ def setup(host: Host, settings: Settings) -> None:
     def recorder() -> "Recorder":
         from lowtide.tools.undo.recorder import Recorder
 
-        return Recorder(host, settings, last_written=last_written)
+        return Recorder(host, settings)
 
     @cache
     def net() -> "NetChanges":
@@ -54,12 +54,11 @@ def setup(host: Host, settings: Settings) -> None:
             timer = asyncio.get_running_loop().call_later(
                 _HEAD_START, lambda: recorder().look_ahead()
             )
-        elif in_use():
-            recorder().tools_ended()
 
-    async def before_tool(call: ToolCall) -> None:
-        if call.effect.kind != "read":
-            await recorder().before_change(call, turn)
+    def recording(call: ToolCall) -> AbstractAsyncContextManager[None]:
+        if call.effect.kind == "read" or call.name == "subagent":  # whose own calls come here
+            return nullcontext()
+        return recorder().around(call, turn)
 
     async def turn_end() -> None:
         nonlocal timer
@@ -91,7 +90,7 @@ def setup(host: Host, settings: Settings) -> None:
         "diff", "Show what the last turn or the session changed", "[session]", "session", idle=False
     )
     host.changed_files = changed_files
+    host.recording = recording
     host.on("before_step", before_step)
-    host.on("before_tool", before_tool)
     host.on("turn_end", turn_end)
     host.on("close", close)

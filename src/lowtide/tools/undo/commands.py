@@ -163,16 +163,17 @@ class Commands:
     async def _restore(self, changes: Sequence[FileChange], wish: _Wish) -> Restored | None:
         """Reverse `changes`. None if the user backs out."""
         disk, contested = self._recorder.disk, wish.contested
-        planned = await asyncio.to_thread(restoring.plan, changes, disk)
+        journal = self._host.session.path.with_name("undo-steps")
+        planned = await asyncio.to_thread(restoring.plan, changes, disk, journal)
         if planned.contested and contested is None and self._host.questioner:
             paths = named([step.path for step in planned.contested])
             title = f"Someone else has changed {paths} meanwhile."
             contested = await self._host.ask(Question(title, _KEEP_OR_FORCE, code="undo-contested"))
             if contested not in _CONTESTED:
                 return None
-            planned = await asyncio.to_thread(restoring.plan, changes, disk)
+            planned = await asyncio.to_thread(restoring.plan, changes, disk, journal)
         # Not in a thread: an interrupt must not part the files from the log's record of them.
-        return restoring.carry_out(planned, disk, overwrite=contested == "force")
+        return restoring.carry_out(planned, disk, journal, overwrite=contested == "force")
 
     def _prompts(self) -> list[User]:
         if not self._history.prompts:

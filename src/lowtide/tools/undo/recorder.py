@@ -7,8 +7,10 @@ snapshot at the turn's end shows what it did.
 
 import asyncio
 import os
+import re
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -23,12 +25,14 @@ from lowtide.tools import guidance
 from lowtide.tools.access import Access, inside, scratch
 from lowtide.tools.undo import comparing
 from lowtide.tools.undo.disk import Disk, NotCovered
+from lowtide.tools.undo.periods import TICK, Periods
 from lowtide.tools.undo.settings import Settings
 from lowtide.tools.undo.snapshot import Camera, Manifest, TooLarge
 
 _PATIENCE = 2.0  # seconds that a command waits before the user is told why
 _QUICK = 20_000  # paths that a snapshot looks at in about a tenth of a second
-_TICK = 10**7  # nanoseconds; a file's clock may be this far behind ours
+_PAUSE_A_PATH = 250_000  # nanoseconds; a look at the workspace adds a fiftieth to such a pause
+_MOVES = re.compile(r"\b(?:mv|move|rename)\b|--remove-source")
 
 
 class _Held(msgspec.Struct):
@@ -43,30 +47,32 @@ class _Turn(msgspec.Struct):
     """What is known of the turn in progress. It is saved, so that a crash does not lose it."""
 
     number: int
-    began: int
+    workspace: bytes
+    working: Periods
     held: dict[bytes, _Held] = {}
-    disputed: set[bytes] = set()  # someone else saved these, and an edit then built on that
+    disputed: set[bytes] = set()  # someone else saved these, and a tool may have built on that
     ran: bool = False  # a command has run
     has_snapshot: bool = False
-    working: list[tuple[int, int]] = []  # from when to when tools ran
+    moved: bool = False  # a command spoke of moving files
 
 
 class Recorder:
-    def __init__(self, host: Host, settings: Settings, *, last_written: int) -> None:
-        """`last_written` is when an earlier process last wrote to the session's log."""
+    def __init__(self, host: Host, settings: Settings) -> None:
         self._host, folder = host, host.session.path.parent
         self.shadow = Shadow(folder, host.workspace)
         self.disk = Disk(host.workspace, self.shadow, settings.max_file_bytes)
-        self._camera = Camera(host.workspace, self.shadow, settings, _private(host))
+        home = guidance.user_folder(host).resolve()
+        self._camera = Camera(
+            host.workspace, self.shadow, settings, private=_private(host), user_home=home
+        )
         self._saved_turn, self._saved_snapshot = folder / "undo-turn", folder / "undo-snapshot"
         self._turn: _Turn | None = None
-        self._cut_at: int | None = last_written  # when a turn that left no record may have ended
-        self._working_since: int | None = None
+        self._unrecorded = True  # a saved turn may have been cut short
         self._looked_at = 0
         self._snapshot: asyncio.Task[Manifest | None] | None = None
         self._snapshots: set[asyncio.Task[Manifest | None]] = set()
         self._recovering = asyncio.Lock()
-        self._too_large = inside(str(guidance.user_folder(host).resolve()), str(host.workspace))
+        self._too_large = inside(str(home), str(host.workspace))
         self._why_none = "the workspace holds your whole home folder"  # why there is no snapshot
         self._said: set[str] = set()
 
@@ -79,53 +85,55 @@ class Recorder:
             self._snapshot.add_done_callback(self._snapshots.discard)
         return self._snapshot
 
-    async def before_change(self, call: ToolCall, number: int) -> None:
+    @asynccontextmanager
+    async def around(self, call: ToolCall, number: int) -> AsyncIterator[None]:
+        """What changes within this is the agent's doing."""
         await self.recover()
-        began = self._looked_at if self._snapshot else time.time_ns()
-        turn = self._turn = self._turn or _Turn(number, began)
-        known = (len(turn.held), len(turn.disputed), turn.ran)
-        if not (call.effect.kind == "edit" and call.effect.changed) and not turn.ran:
-            turn.has_snapshot = await self._wait_for_snapshot() is not None
-            turn.ran = True
-        self._working_since = self._working_since or time.time_ns()
+        turn = self._turn = self._turn or self._new_turn(number)
+        if not (call.effect.kind == "edit" and call.effect.changed):
+            before = await self._wait_for_snapshot()
+            turn.ran, turn.has_snapshot = True, before is not None
+            turn.moved = turn.moved or bool(_MOVES.search(call.effect.command))
+            if before:
+                await self._notice_saves(turn, before)
         try:
             for given in call.effect.changed:
                 self._hold(turn, call.host, given)
-            if known != (len(turn.held), len(turn.disputed), turn.ran):
-                with replacing(self._saved_turn) as file:
-                    file.write(msgspec.msgpack.encode(turn))
+            self._save(turn)
         except OSError as error:
             self._say_once(f"/undo may not cover this turn: {error.strerror}.")
-
-    def tools_ended(self) -> None:
-        if self._turn and self._working_since:
-            self._turn.working.append((self._working_since, time.time_ns()))
-        self._working_since = None
+        try:
+            with turn.working.one():
+                yield
+        finally:
+            with suppress(OSError):
+                self._save(turn)
 
     async def end_turn(self) -> None:
-        self.tools_ended()
         turn, snapshot, self._turn, self._snapshot = self._turn, self._snapshot, None, None
         if turn:
-            self._cut_at = time.time_ns()
+            self._unrecorded = True
             await self._record(turn, snapshot.result() if snapshot and turn.ran else None)
 
     async def recover(self) -> None:
         """Record the changes of a turn that was cut short, if there is one."""
         async with self._recovering:
-            if self._cut_at is None:
+            if not self._unrecorded:
                 return
             try:
                 turn = msgspec.msgpack.decode(self._saved_turn.read_bytes(), type=_Turn)
             except (OSError, ValueError):
-                self._cut_at = None
+                turn = None
+            if turn is None or turn.workspace != bytes(self._host.workspace):
+                self._unrecorded = False
                 return
-            turn.working = [(turn.began, self._cut_at)]
+            turn.working.cut()
             before = Manifest.load(self._saved_snapshot) if turn.has_snapshot else None
             await self._record(turn, before)
 
     async def so_far(self) -> FilesChanged | None:
         """What the turn in progress has changed; None if finding out would hold up the work."""
-        turn = self._turn or _Turn(0, 0)
+        turn = self._turn or self._new_turn(0)
         before = self._snapshot.result() if self._snapshot and turn.ran else None
         if before and len(before.entries) > _QUICK:
             return None
@@ -154,7 +162,8 @@ class Recorder:
 
     async def _wait_for_snapshot(self) -> Manifest | None:
         snapshot = self.look_ahead()
-        await asyncio.wait([snapshot], timeout=_PATIENCE)
+        if not snapshot.done():
+            await asyncio.wait([snapshot], timeout=_PATIENCE)
         if not snapshot.done():
             self._host.tell(
                 "Waiting for a snapshot of the workspace, so that /undo can restore it.",
@@ -163,6 +172,24 @@ class Recorder:
         if (taken := await asyncio.shield(snapshot)) is None:
             self._say_once(f"/undo covers edits, but not what commands change: {self._why_none}.")
         return taken
+
+    async def _notice_saves(self, turn: _Turn, before: Manifest) -> None:
+        """Note what was saved while no tool ran, before a command can write over its time."""
+        size = len(before.entries)
+        if size > _QUICK or turn.working.pause() < max(TICK, size * _PAUSE_A_PATH):
+            return
+        with suppress(StorageError, OSError):
+            for name, found in (await asyncio.to_thread(self._camera.written, before)).items():
+                if turn.working.leave_out(found.st_ctime_ns):
+                    turn.disputed.add(os.fsencode(name))
+
+    def _new_turn(self, number: int) -> _Turn:
+        began = self._looked_at if self._snapshot else time.time_ns()
+        return _Turn(number, bytes(self._host.workspace), Periods(began))
+
+    def _save(self, turn: _Turn) -> None:
+        with replacing(self._saved_turn) as file:
+            file.write(msgspec.msgpack.encode(turn))
 
     def _hold(self, turn: _Turn, host: Host, given: str) -> None:
         """Keep the file that an edit names, and note the folders that it will make."""
@@ -176,7 +203,7 @@ class Recorder:
         missing = [folder for folder in path.parents if not os.path.lexists(folder)]
         for name in (access.name(str(each)) for each in (path, *missing)):
             key = os.fsencode(name)
-            if (key in turn.held or turn.ran) and self._changed_between_tools(name, turn):
+            if (key in turn.held or turn.ran) and self._saved_by_another(name, turn):
                 turn.disputed.add(key)
             if key not in turn.held:
                 try:
@@ -196,7 +223,7 @@ class Recorder:
                 code="no-snapshot",
                 error=error,
             )
-        self._cut_at = None
+        self._unrecorded = False
         with suppress(OSError):
             self._saved_turn.unlink()
 
@@ -206,7 +233,7 @@ class Recorder:
         except TooLarge:
             after = None
         found = comparing.manifests(before, after) if before and after else comparing.Differences()
-        if before and found.uncovered:
+        if before and (found.uncovered or turn.moved):
             self._spare_moved_in(found, before, turn)
         if turn.ran and not after:
             found.unwatched.append(".")
@@ -228,8 +255,11 @@ class Recorder:
         changes = [found.changes[name] for name in sorted(found.changes)]
         for change in changes:
             if change.after and not change.after.is_folder:
-                built_on = os.fsencode(change.name) in turn.disputed
-                change.disputed = built_on or self._changed_between_tools(change.name, turn)
+                change.disputed = (
+                    change.disputed
+                    or os.fsencode(change.name) in turn.disputed
+                    or self._put_there_by_another(change.name, turn)
+                )
         return FilesChanged(
             turn=turn.number,
             files=changes,
@@ -238,24 +268,29 @@ class Recorder:
         )
 
     def _spare_moved_in(self, found: comparing.Differences, before: Manifest, turn: _Turn) -> None:
-        """A new file that is older than the turn, and that no snapshot had, may have been moved
-        from where nothing is covered. Removing it would remove the only copy."""
+        """A file that is older than the turn, and that no snapshot had, may have been moved from
+        where nothing is covered. Removing it would remove the only copy."""
         known = {"", *(entry.blob for entry in before.entries.values())}  # "" is any folder
         for name, change in list(found.changes.items()):
-            if not change.before and change.after and change.after.blob not in known:
-                now = self.disk.stat(name)
-                if now and now.st_mtime_ns < turn.began - _TICK:
+            if not change.after or change.after.blob in known:
+                continue
+            if (now := self.disk.stat(name)) and now.st_mtime_ns < turn.working.began - TICK:
+                if change.before:
+                    change.disputed = True
+                else:
                     found.uncovered.append(name)
                     del found.changes[name]
 
-    def _changed_between_tools(self, name: str, turn: _Turn) -> bool:
+    def _saved_by_another(self, name: str, turn: _Turn) -> bool:
         now = self.disk.stat(name)
-        # A file in a folder that was renamed keeps its old time.
-        if now is None or (at := now.st_ctime_ns) < turn.began:
-            return False
-        if self._working_since and at >= self._working_since - _TICK:
-            return False
-        return not any(start - _TICK <= at <= end for start, end in turn.working)
+        return now is not None and turn.working.leave_out(now.st_ctime_ns)
+
+    def _put_there_by_another(self, name: str, turn: _Turn) -> bool:
+        """A file that came with its folder keeps its old time, so the folder's counts."""
+        while (now := self.disk.stat(name)) and now.st_ctime_ns < turn.working.began - TICK:
+            if not (name := name.rpartition("/")[0]):
+                return False
+        return self._saved_by_another(name, turn)
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:

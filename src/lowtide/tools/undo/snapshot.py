@@ -15,6 +15,7 @@ from lowtide.core.errors import StorageError
 from lowtide.store.files import replacing
 from lowtide.store.shadow import Git, Shadow, blob_id
 from lowtide.tools import files
+from lowtide.tools.sandbox import git
 from lowtide.tools.undo.settings import Settings
 
 _MADE_AGAIN = ("node_modules", "__pycache__")
@@ -69,11 +70,17 @@ class Camera:
     """Takes one snapshot at a time, in whichever thread calls it."""
 
     def __init__(
-        self, workspace: Path, shadow: Shadow, limits: Settings, private: Collection[str]
+        self,
+        workspace: Path,
+        shadow: Shadow,
+        limits: Settings,
+        *,
+        private: Collection[str],
+        user_home: Path,
     ) -> None:
         """`private` names lowtide's own files and the user's keys, from the workspace."""
         self._workspace, self._shadow, self._limits = workspace, shadow, limits
-        self._private = private
+        self._private, self._user_home = private, user_home
         self._last: Manifest | None = None
         self._busy = threading.Lock()
         self.stopped = False
@@ -96,6 +103,11 @@ class Camera:
                 with suppress(OSError):
                     os.link(save_as, self._shadow.latest)
             return taken
+
+    def written(self, since: Manifest) -> dict[str, os.stat_result]:
+        """The files that may have been written since a snapshot. None of them is read."""
+        with self._busy:
+            return self._look(since, since)[1]
 
     def _look(
         self, last: Manifest, like: Manifest | None
@@ -126,13 +138,14 @@ class Camera:
         with closing(_Ignores(self._workspace, self._shadow)) as ignores:
             waiting = _listing(self._workspace, "", self._workspace.stat())
             ignores.notice(waiting)
+            if repository := git.find(self._workspace, self._user_home):
+                yield from _reflog(".git", repository.own)
             while waiting:
                 name, found = waiting.pop()
                 if name in self._private or files.is_draft(name):
                     continue
                 if name == ".git" or name.endswith("/.git"):
-                    with suppress(OSError):  # a commit or a checkout shows in the reflog
-                        yield name, os.lstat(f"{self._workspace}/{name}/logs/HEAD"), False
+                    yield from _reflog(name, self._workspace / name)
                     continue
                 if not stat.S_ISDIR(found.st_mode):
                     yield name, found, True
@@ -225,6 +238,12 @@ class _Ignores:
         path = (self._workspace / folder).relative_to(self._root)
         pattern = self._git.ask(b"./%s\0" % bytes(path), end=b"\0", times=4).split(b"\0")[2]
         return bool(pattern) and not pattern.startswith(b"!")
+
+
+def _reflog(name: str, repository: Path) -> Iterator[tuple[str, os.stat_result, bool]]:
+    """It stands for the repository, since a commit or a checkout shows there."""
+    with suppress(OSError):
+        yield name, (repository / "logs/HEAD").lstat(), False
 
 
 def _listing(root: Path, prefix: str, found: os.stat_result) -> list[tuple[str, os.stat_result]]:
