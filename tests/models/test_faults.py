@@ -8,7 +8,7 @@ from threading import Thread
 
 import pytest
 from models.talk import Talk, once
-from scripted import OVERFLOWS, Disconnect, Fail, Raw, Say, Server, Stall, StreamError
+from scripted import OVERFLOWS, Disconnect, Fail, HangUp, Raw, Say, Server, Stall, StreamError
 from scripted.formats import as_json, sse
 from scripted.handler import Handler
 
@@ -191,6 +191,15 @@ def test_finished_reply_survives_a_lost_connection(server):
     last = sse({"choices": [{"delta": {"content": "Whole."}, "finish_reason": "stop"}]})
     server.script(Fail(200, last, {"content-length": len(last) + 9, "connection": "close"}))
     assert once(server.model()).text == "Whole."
+
+
+def test_kept_connection_that_the_server_has_closed_is_replaced_quietly(server):
+    server.script("One.", HangUp(), "Two.", HangUp(), HangUp())
+    with Talk(server.model(maxRetries=0)) as talk:
+        assert [talk.step("Go").text, talk.step("On").text] == ["One.", "Two."]
+        with pytest.raises(ModelError, match="lost its connection"):
+            talk.step("Again")
+    assert not talk.emitted(Retrying)
 
 
 def test_retry_after_is_obeyed(server):

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler
 
 from scripted.formats import FORMATS, as_json, sse
 from scripted.seen import CHAT, MESSAGES, RESPONSES, Seen
-from scripted.steps import Disconnect, Drip, Fail, Hold, Raw, Say, Stall, StreamError
+from scripted.steps import Disconnect, Drip, Fail, HangUp, Hold, Raw, Say, Stall, StreamError
 
 _ROUTES = {"/chat/completions": CHAT, "/v1/messages": MESSAGES, "/responses": RESPONSES}
 _KINDS = {401: "authentication_error", 429: "rate_limit_error", 529: "overloaded_error"}
@@ -66,6 +66,8 @@ class Handler(BaseHTTPRequestHandler):
             case Disconnect(text, cleanly):
                 self._stream(self._events(Say(text))[0], end=cleanly)
                 self.close_connection = not cleanly
+            case HangUp():
+                self.close_connection = True
             case StreamError(message, kind, text):
                 self._stream([*self._events(Say(text))[0], self.format.stream_error(message, kind)])
             case Stall(text):

@@ -56,6 +56,11 @@ class Disconnect:
 
 
 @dataclass
+class HangUp:
+    """Closes the connection with no answer, as a server does that had just given it up as idle."""
+
+
+@dataclass
 class StreamError:
     """Streams `text`, then an error inside the 200."""
 

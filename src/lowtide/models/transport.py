@@ -41,7 +41,7 @@ class Transport:
     ) -> AsyncGenerator[bytes]:
         """POST `body`, or GET, and yield the answer. To stop early closes the connection."""
         try:
-            response = await self._http.handle_async_request(self._request(path, body, headers))
+            response = await self._send(self._request(path, body, headers))
             self.answered = True
             refused = bytearray()
             async with aclosing(response):
@@ -64,6 +64,15 @@ class Transport:
 
     async def aclose(self) -> None:
         await self._http.aclose()
+
+    async def _send(self, request: httpx2.Request) -> httpx2.Response:
+        try:
+            return await self._http.handle_async_request(request)
+        except (httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError):
+            if not self.answered:
+                raise
+        # The server closed a kept connection just as we took it up. llama.cpp often does.
+        return await self._http.handle_async_request(request)
 
     def _request(
         self, path: str, body: bytes | None, headers: Mapping[str, str] | None
