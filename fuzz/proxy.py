@@ -9,7 +9,7 @@ from pathlib import Path
 from lowtide.config.settings import Settings
 from lowtide.gateway.formats import CHAT, MESSAGES, RESPONSES
 from lowtide.gateway.gateway import Gateway
-from lowtide.gateway.stores import Files
+from lowtide.gateway.stores.files import Files
 from lowtide.gateway.upstream import Outgoing
 
 HOME = Path(tempfile.mkdtemp(prefix="lowtide-fuzz-"))

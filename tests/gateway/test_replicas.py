@@ -12,8 +12,8 @@ from scripted import SUMMARY, Hold, Say, call
 
 from lowtide.core.errors import StorageError
 from lowtide.gateway import driver
-from lowtide.gateway.postgres import MIGRATIONS
 from lowtide.gateway.stores import ready, store_at
+from lowtide.gateway.stores.postgres import MIGRATIONS
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,6 @@
 """Text, images and diffs, from the protocol's blocks and into them."""
 
 import base64
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from acp import schema
 
 from lowtide.core import hunks
 from lowtide.core.errors import UsageError
-from lowtide.core.text import without_escapes
+from lowtide.core.text import fenced, without_escapes
 
 
 def read_prompt(blocks: Sequence[Any]) -> tuple[str, list[bytes]]:
@@ -38,14 +37,13 @@ def thought(text: str) -> schema.AgentThoughtChunk:
     return schema.AgentThoughtChunk(content=text_block(text))
 
 
-def fenced(text: str, language: str = "") -> str:
+def code_block(text: str, language: str = "") -> str:
     """Editors render Markdown. In a fence that it cannot close, text stays text."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{without_escapes(text)}\n{fence}\n"
+    return fenced(without_escapes(text), language)
 
 
 def verbatim(text: str) -> schema.ContentToolCallContent:
-    return schema.ContentToolCallContent(content=text_block(fenced(text)))
+    return schema.ContentToolCallContent(content=text_block(code_block(text)))
 
 
 def diffs(workspace: Path, changes: Sequence[hunks.Hunk]) -> Iterator[Any]:
@@ -82,7 +80,7 @@ def _text_in(block: Any) -> str:
         case schema.ResourceContentBlock():
             return _place(block.uri)
         case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as held):
-            return f"{_place(held.uri)}:\n{fenced(held.text)}"
+            return f"{_place(held.uri)}:\n{code_block(held.text)}"
         case schema.EmbeddedResourceContentBlock():
             return _place(block.resource.uri)
     raise UsageError(f"A prompt cannot hold {block.type} content. Save it, and name the file.")

@@ -10,7 +10,7 @@ from acp import Client, schema
 from msgspec import structs
 
 from lowtide.acp import bookmarks
-from lowtide.acp.content import diffs, fenced, said, verbatim
+from lowtide.acp.content import code_block, diffs, said, verbatim
 from lowtide.acp.dialogs import Dialogs
 from lowtide.acp.updates import Updates
 from lowtide.agent.agent import Agent
@@ -129,9 +129,9 @@ class Thread:
 
     def _show(self, outcome: Outcome) -> None:
         if outcome.command and outcome.status == "done" and outcome.text:
-            self._post(said(fenced(outcome.text, "diff" if outcome.hunks else "")))
+            self._post(said(code_block(outcome.text, "diff" if outcome.hunks else "")))
         if outcome.prefill:  # the protocol has no way into the editor's box
-            self._post(said(f"To change and send:\n{fenced(outcome.prefill)}"))
+            self._post(said(f"To change and send:\n{code_block(outcome.prefill)}"))
 
     def _hear(self, event: Live) -> None:
         self._post(*self._updates.live(event))

@@ -49,7 +49,13 @@ def _by_kind(tool: Tool, call: ToolCall, written: Call) -> Approval | None:
         reason = f"the mode is read-only, and {tool.name} may change things"
         remedy = "Run with --permission-mode workspace-write to allow it."
         return Approval(
-            tool.name, written.arguments, reason, scope, remedy, "read-only", subject=tool.name
+            tool.name,
+            written.arguments,
+            reason,
+            scope,
+            remedy=remedy,
+            cause="read-only",
+            subject=tool.name,
         )
     return None
 

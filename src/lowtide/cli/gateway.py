@@ -63,7 +63,8 @@ def command(
     from lowtide.gateway import server
     from lowtide.gateway.app import Proxy
     from lowtide.gateway.gateway import Gateway
-    from lowtide.gateway.stores import Files, ready, store_at
+    from lowtide.gateway.stores import ready, store_at
+    from lowtide.gateway.stores.files import Files
     from lowtide.gateway.upstream import checked
 
     settings = Settings(profile, patches)

@@ -12,8 +12,22 @@ from lowtide.core.errors import LowtideError, UsageError
 from lowtide.core.text import inert
 
 COMMANDS = (
-    *("chat", "run", "setup", "demo", "web", "stats", "doctor", "replay"),
-    *("sessions", "config", "check-model", "plugin", "acp", "gateway", "wrap", "completion"),
+    "chat",
+    "run",
+    "setup",
+    "demo",
+    "web",
+    "stats",
+    "doctor",
+    "replay",
+    "sessions",
+    "config",
+    "check-model",
+    "plugin",
+    "acp",
+    "gateway",
+    "wrap",
+    "completion",
 )
 INTERRUPTED = 130
 

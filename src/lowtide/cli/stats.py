@@ -81,7 +81,9 @@ def command(
     if since is not None:
         if events or every or sort:
             raise UsageError("--events, --all and --sort are for one session. Drop --since.")
-        shown = _period(since, wanted, form, say, Settings(profile, patches), assumed)
+        shown = _period(
+            since, form, say, wanted=wanted, settings=Settings(profile, patches), assumed=assumed
+        )
     else:
         shown = _session(
             open_log(wanted, assumed), form, say, events=events, every=every, sort=sort
@@ -114,9 +116,10 @@ def _session(
 
 def _period(
     period: str,
-    wanted: str | None,
     form: str,
     say: Phrasebook,
+    *,
+    wanted: str | None,
     settings: Settings,
     assumed: Route | None,
 ) -> str | bytes:

@@ -104,7 +104,8 @@ def _scan(
                     found[shape] = (rank, line + chunk.count(b"\n", 0, at), text)
         line += chunk.count(b"\n")
     strongest = sorted(found.values())[:_ALARMS_SHOWN]
-    return sorted((number, text) for _, number, text in strongest), line - chunk.endswith(b"\n")
+    last_line = line - 1 if chunk.endswith(b"\n") else line
+    return sorted((number, text) for _, number, text in strongest), last_line
 
 
 def _lines_with(chunk: bytes, word: bytes, codec: str) -> Iterator[tuple[int, str]]:

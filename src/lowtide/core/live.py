@@ -1,4 +1,4 @@
-"""Events that interfaces show as they happen. They are not logged."""
+"""Signals: what interfaces show as it happens, and what is not logged."""
 
 from collections.abc import Callable
 from typing import Literal

@@ -17,7 +17,7 @@ from lowtide.core.redactor import Redactor
 from lowtide.gateway import clients
 from lowtide.gateway.clients import Client, Headers
 from lowtide.gateway.formats import Body, Format
-from lowtide.gateway.stores import PREFIX
+from lowtide.gateway.stores.base import PREFIX
 from lowtide.gateway.upstream import Outgoing, unpacked
 from lowtide.mirror.mirror import Frame, History
 

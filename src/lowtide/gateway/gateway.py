@@ -20,7 +20,7 @@ from lowtide.gateway.exchange import Exchange, Understood
 from lowtide.gateway.formats import Format
 from lowtide.gateway.metrics import Cause, Metrics
 from lowtide.gateway.shared_log import SharedLog
-from lowtide.gateway.stores import Store
+from lowtide.gateway.stores.base import Store
 from lowtide.gateway.upstream import Outgoing, TooLarge, Upstream
 
 # Past either, the conversations that have been idle longest leave memory, until their next request.

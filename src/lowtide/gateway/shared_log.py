@@ -11,7 +11,7 @@ from lowtide.context.journal import E
 from lowtide.core.errors import StorageError
 from lowtide.core.events import LOG_VERSION, Header, Logged, Mirrored
 from lowtide.core.redactor import Redactor
-from lowtide.gateway.stores import Log, Store
+from lowtide.gateway.stores.base import Log, Store
 from lowtide.mirror.journal import HostJournal
 from lowtide.mirror.mirror import Mirror
 

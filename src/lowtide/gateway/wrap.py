@@ -17,7 +17,8 @@ from lowtide.gateway.app import Proxy
 from lowtide.gateway.gateway import Gateway
 from lowtide.gateway.launchers import LAUNCHERS, Launch
 from lowtide.gateway.report import closing_line
-from lowtide.gateway.stores import Files, ready
+from lowtide.gateway.stores import ready
+from lowtide.gateway.stores.files import Files
 
 _KILLED = 128  # and the signal's number, as a shell reports it
 

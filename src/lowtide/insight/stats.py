@@ -326,7 +326,14 @@ class Stats:
         self, event: Logged, kind: MarkKind, detail: str = "", freed: int | None = None
     ) -> Mark:
         report = self._report
-        mark = Mark(event.seq, kind, len(report.steps), len(report.turns), _line(detail), freed)
+        mark = Mark(
+            seq=event.seq,
+            kind=kind,
+            step=len(report.steps),
+            turn=len(report.turns),
+            detail=_line(detail),
+            freed=freed,
+        )
         report.events.append(mark)
         return mark
 

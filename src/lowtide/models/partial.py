@@ -165,7 +165,14 @@ def usage_of(
         return None
     if (cached := (read or 0) + (written or 0)) > prompt:
         prompt += cached  # a gateway has passed on Anthropic's count, which leaves them out
-    return Usage(prompt, output or 0, read, written, reasoning, billed)
+    return Usage(
+        prompt,
+        output or 0,
+        cache_read=read,
+        cache_write=written,
+        reasoning=reasoning,
+        billed=billed,
+    )
 
 
 def _count(given: Any) -> int | None:

@@ -1,11 +1,11 @@
 """A session as Markdown or JSON lines, with every original as it was logged."""
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lowtide.core.errors import UsageError
 from lowtide.core.events import Checkpoint, Header, Logged, Reply, Result, User
+from lowtide.core.text import fenced
 from lowtide.store import log
 from lowtide.store.files import open_private
 
@@ -16,16 +16,16 @@ def markdown(events: Iterable[Logged]) -> Iterator[str]:
             case Header():
                 yield f"# Session {event.id}\n\nIn `{event.cwd}`.\n\n"
             case User():
-                yield f"## User (id {event.seq})\n\n{_fenced(event.text)}"
+                yield f"## User (id {event.seq})\n\n{_block(event.text)}"
             case Reply():
                 if event.text.strip():
-                    yield f"## Assistant (id {event.seq})\n\n{_fenced(event.text, 'markdown')}"
+                    yield f"## Assistant (id {event.seq})\n\n{_block(event.text, 'markdown')}"
                 for call in event.calls:
-                    yield f"Call (id {event.seq}):\n\n{_fenced(f'{call.name} {call.arguments}')}"
+                    yield f"Call (id {event.seq}):\n\n{_block(f'{call.name} {call.arguments}')}"
             case Result():
-                yield f"Result (id {event.seq}):\n\n{_fenced(event.original or event.text)}"
+                yield f"Result (id {event.seq}):\n\n{_block(event.original or event.text)}"
             case Checkpoint():
-                yield f"## Checkpoint (id {event.seq})\n\n{_fenced(event.summary or '(none)')}"
+                yield f"## Checkpoint (id {event.seq})\n\n{_block(event.summary or '(none)')}"
 
 
 def json_lines(path: Path) -> Iterator[str]:
@@ -50,7 +50,5 @@ def save(path: Path, parts: Iterable[str]) -> None:
         ) from None
 
 
-def _fenced(text: str, language: str = "") -> str:
-    """Fenced, so that no text of a tool or a model becomes markup or loads an image."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}\n\n"
+def _block(text: str, language: str = "") -> str:
+    return fenced(text.rstrip(), language) + "\n"

@@ -18,6 +18,7 @@ from typing import IO
 
 from lowtide.core.errors import StorageError
 from lowtide.store.files import make_private, open_private, record, recorded, replacing
+from lowtide.store.workspace import find_program
 
 _RECORD = "snapshot-store"  # beside a session's log: the name of its store
 
@@ -224,10 +225,7 @@ def _filed(blob: str) -> bytes:
 
 def _program(workspace: Path) -> str:
     """The system's git first, and never one in the workspace, where a tool could plant it."""
-    for folder in (*os.defpath.split(":"), *os.get_exec_path()):
-        path = Path(folder, "git")
-        if path.is_absolute() and os.access(path, os.X_OK):
-            planted = workspace != Path("/") and path.resolve().is_relative_to(workspace)
-            if not planted:
-                return str(path)
+    folders = (*os.defpath.split(":"), *os.get_exec_path())
+    if path := find_program("git", folders, str(workspace)):
+        return path
     raise StorageError("git is not installed")

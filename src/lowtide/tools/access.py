@@ -1,7 +1,6 @@
 """Where tools may read and write. The file tools and the sandbox follow this one map."""
 
 import os
-import sys
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from lowtide.config.settings import settings_file
 from lowtide.plugins import Approval, Host, ToolError
 from lowtide.plugins.permissions import Mode
 from lowtide.plugins.rules import project_key
+from lowtide.store.workspace import inside as inside
 from lowtide.tools import lookalike
 from lowtide.tools.credentials import credential_paths, user_home
 from lowtide.tools.scratch import Scratch
@@ -186,12 +186,6 @@ class Access:
 def scratch(host: Host) -> Scratch:
     shared = _real(host, Path(host.settings.environment.get("TMPDIR") or "/tmp"))
     return Scratch(shared, host.session)
-
-
-def inside(path: str, folder: str) -> bool:
-    if sys.platform == "darwin":  # its file systems ignore case
-        path, folder = path.casefold(), folder.casefold()
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 def _expanded(path: str, user: Path) -> Path:

@@ -7,8 +7,9 @@ from pathlib import Path
 from lowtide.core.encoding import decode, encoding_of
 from lowtide.core.prompts import prompt
 from lowtide.plugins import Host
+from lowtide.store.workspace import inside, repository_root
 from lowtide.tools import files
-from lowtide.tools.access import Access, inside
+from lowtide.tools.access import Access
 
 _MOST_BYTES = 256 << 10
 _ASSUMED_WINDOW = 32_768
@@ -16,9 +17,9 @@ _ASSUMED_WINDOW = 32_768
 
 def project_folders(host: Host) -> list[Path]:
     """From the repository's root down to the workspace; outside a repository, the workspace."""
-    folders = [host.workspace, *host.workspace.parents]
-    root = next((i for i, folder in enumerate(folders) if os.path.lexists(folder / ".git")), 0)
-    return folders[root::-1]
+    root = repository_root(host.workspace) or host.workspace
+    folders = [*reversed(host.workspace.parents), host.workspace]
+    return folders[folders.index(root) :]
 
 
 def user_folder(host: Host) -> Path:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from lowtide.core import tokens
 from lowtide.core.text import one_line
 from lowtide.plugins import Host, ToolError
+from lowtide.store.workspace import inside
 from lowtide.tools import process
-from lowtide.tools.access import Access, inside
+from lowtide.tools.access import Access
 
 _SECONDS = 60
 _FOOTER_TOKENS = 60

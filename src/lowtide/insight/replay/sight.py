@@ -23,7 +23,11 @@ class Need(Struct, frozen=True):
 
 
 def names_in(text: str) -> list[str]:
-    """Paths and code names, each once: words that a model must copy and cannot guess."""
+    """Paths and code names, each once: words that a model must copy and cannot guess.
+
+    A fold chooses its lines by `compaction.names`. This judges that choice, so it has a rule of its
+    own: with one rule for both, a change to it would move the measure too.
+    """
     words = dict.fromkeys(found.rstrip("_./-") for found in _CANDIDATE.findall(text))
     return [word for word in words if len(word) > 4 and ".." not in word and _JOINTED.search(word)]
 

@@ -48,7 +48,9 @@ class Plugin:
         about = "List the MCP servers, or trust this project's"
         values = ("trust", "distrust")
         host.add_command(
-            Command("mcp", about, self._command, "[trust|distrust]", True, lambda: values)
+            Command(
+                "mcp", about, self._command, "[trust|distrust]", idle=True, values=lambda: values
+            )
         )
         host.on("before_turn", self._before_turn)
         host.on("close", self._close)

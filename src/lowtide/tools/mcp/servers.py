@@ -97,11 +97,15 @@ def _matching(query: str, held: dict[str, list[types.Tool]]) -> list[tuple[str, 
     texts = [(t.name.lower(), f"{n} {t.description or ''}".lower()) for n, t in tools]
     scores = [0.0] * len(tools)
     for word in {pair or word for pair, word in _WORD.findall(query.lower())[:50]}:
-        weights = [3 * (word in name) + (word in about) for name, about in texts]
-        matches = sum(map(bool, weights)) or 1
+        weights = [_weight(word, name, about) for name, about in texts]
+        matches = sum(1 for weight in weights if weight) or 1
         scores = [score + weight / matches for score, weight in zip(scores, weights, strict=True)]
     ranked = sorted(range(len(tools)), key=lambda index: -scores[index])
     return [tools[index] for index in ranked if scores[index]]
+
+
+def _weight(word: str, name: str, about: str) -> int:
+    return (3 if word in name else 0) + (1 if word in about else 0)
 
 
 def _described(server: str, tool: types.Tool) -> str:

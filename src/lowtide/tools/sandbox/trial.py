@@ -9,8 +9,8 @@ from pathlib import Path
 
 from lowtide.core.errors import ToolError
 from lowtide.core.text import one_line
+from lowtide.store.workspace import find_program
 from lowtide.tools import process
-from lowtide.tools.access import inside
 from lowtide.tools.sandbox import bubblewrap, seatbelt
 from lowtide.tools.sandbox.loopback import Loopback, PrivateLoopback
 
@@ -40,13 +40,9 @@ class Programs:
 
     def find(self, name: str) -> str | None:
         if name not in self._found:
-            for folder in os.get_exec_path(self.environment):
-                if folder.startswith("/") and os.access(path := f"{folder}/{name}", os.X_OK):
-                    real = os.path.realpath(path)
-                    if self._workspace == "/" or not inside(real, self._workspace):
-                        # BusyBox goes by the name that it is called by.
-                        self._found[name] = path if Path(real).name == "busybox" else real
-                        break
+            folders = os.get_exec_path(self.environment)
+            if path := find_program(name, folders, self._workspace):
+                self._found[name] = path
         return self._found.get(name)
 
     def require(self, name: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import asyncpg
 
 from lowtide.core.errors import StorageError
-from lowtide.gateway.stores import Log, tries
+from lowtide.gateway.stores.base import Log, tries
 
 # Only ever add to these. Each runs once, in the transaction that records its number.
 MIGRATIONS = (
