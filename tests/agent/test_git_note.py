@@ -24,6 +24,13 @@ def git(lowtide, monkeypatch):
     return run
 
 
+@pytest.fixture
+def looks(monkeypatch):
+    made, real = [], git_note._Status.of
+    monkeypatch.setattr(git_note._Status, "of", lambda host: made.append(real(host)) or made[-1])
+    return made
+
+
 async def test_model_is_told_the_branch_and_when_that_or_the_tree_changes(lowtide, server, git):
     async with lowtide.agent() as agent:
         await agent.submit("One.")
@@ -37,22 +44,16 @@ async def test_model_is_told_the_branch_and_when_that_or_the_tree_changes(lowtid
 
 
 async def test_first_request_does_not_wait_for_a_large_repository(
-    lowtide, server, git, monkeypatch
+    lowtide, server, git, looks, monkeypatch
 ):
-    answered, real = asyncio.Event(), git_note._is_dirty
-
-    async def slow(host, after):
-        await reached(hold)
-        dirty = await real(host, after=0)
-        answered.set()
-        return dirty
-
+    real = git_note._Status._is_dirty
     monkeypatch.setattr(git_note, "_SMALL_INDEX", 0)
-    monkeypatch.setattr(git_note, "_is_dirty", slow)
+    monkeypatch.setattr(git_note._Status, "_is_dirty", lambda s: hold.reached.wait(30) and real(s))
     server.script(hold := Hold(Say(calls=[call("read", file_path="a.txt")])))
     async with lowtide.agent() as agent:
         turn = asyncio.create_task(agent.submit("Go."))
-        await answered.wait()
+        await reached(hold)
+        await looks[0].dirty
         hold.release()
         await turn
     first, second = server.steps
@@ -68,3 +69,13 @@ async def test_looking_runs_nothing_that_the_repository_names(lowtide, server, g
     async with lowtide.agent() as agent:
         await agent.submit("Go.")
     assert "uncommitted changes." in server.steps[0].text and not ran.exists()
+
+
+async def test_for_a_waiting_prompt_git_is_asked_during_the_start(lowtide, server, git, looks):
+    async with lowtide.agent(prompt_waits=True) as agent:
+        assert await looks[0].dirty is False
+        await agent.submit("One.")
+        assert len(looks) == 1 and "was clean" in server.steps[0].text
+        (lowtide.workspace / "new.txt").touch()
+        await agent.submit("Two.")
+    assert "uncommitted changes." in server.steps[1].text

@@ -3,18 +3,20 @@
 import asyncio
 import os
 import shutil
+import subprocess
+import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 from lowtide.core.text import one_line
 from lowtide.plugins import Host
-from lowtide.tools import process
 
 _KEY = "git"
 _SMALL_INDEX = 256 << 10  # bytes, or some 2,500 files: git answers in a few milliseconds
 _MOMENT, _PATIENCE = 0.05, 30  # seconds
 _HEAD_START = 0.1  # seconds for the request, which even starting a process would hold up
-_STATUS = ("status", "--porcelain", "--branch", "--no-ahead-behind", "--no-renames")
+_STATUS = ("status", "--porcelain", "--no-renames", "--ignore-submodules")
 _BLANK = {"clean": "", "process": "", "required": "false"}
 
 
@@ -31,39 +33,106 @@ class _GitNote:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._place = ""
-        self._dirty: asyncio.Task[bool | None] | None = None
+        self._status: _Status | None = None
+        # Git then answers while the rest of the start goes on.
+        self._ahead = _Status.of(host) if host.prompt_waits else None
 
     async def look(self, _: object) -> None:
-        await self.stop()
-        session = self._host.session
-        try:
-            if (folder := _git_folder(self._host.workspace)) is None:
-                return
-            self._place = _place(folder)
-            small = not (index := folder / "index").exists() or index.stat().st_size < _SMALL_INDEX
-        except OSError:
+        ahead, self._ahead = self._ahead, None
+        self.stop()
+        status = self._status = ahead or _Status.of(self._host)
+        if status is None:
             return
-        self._dirty = asyncio.create_task(_is_dirty(self._host, after=0 if small else _HEAD_START))
-        if small:
-            await asyncio.wait([self._dirty], timeout=_MOMENT)
+        if status.quick:
+            await asyncio.wait([status.dirty], timeout=_MOMENT)
         self.report()
-        if _KEY not in session.view.notes or self._place not in session.view.notes[_KEY].text:
-            session.note(f"Git: {self._place}.", _KEY)
+        session = self._host.session
+        if _KEY not in session.view.notes or status.place not in session.view.notes[_KEY].text:
+            session.note(f"Git: {status.place}.", _KEY)
 
     def report(self) -> None:
-        if self._dirty and self._dirty.done():
-            dirty, self._dirty = self._dirty.result(), None
-            if dirty is not None:
+        if (status := self._status) and status.dirty.done():
+            self._status = None
+            if (dirty := status.dirty.result()) is not None:
                 tree = "had uncommitted changes" if dirty else "was clean"
-                text = f"Git: {self._place}. When the user last wrote, the tree {tree}."
+                text = f"Git: {status.place}. When the user last wrote, the tree {tree}."
                 self._host.session.note(text, _KEY)
 
-    async def stop(self) -> None:
-        if asking := self._dirty:
-            self._dirty = None
-            asking.cancel()
-            await asyncio.wait([asking])
+    def stop(self) -> None:
+        for status in filter(None, (self._status, self._ahead)):
+            status.stop()
+        self._status = self._ahead = None
+
+
+class _Status:
+    """One look at a repository. It is made in a thread, since a start keeps the loop busy."""
+
+    def __init__(self, host: Host, git_folder: Path) -> None:
+        self._host, self.place = host, _place(git_folder)
+        index = git_folder / "index"
+        self.quick = not index.exists() or index.stat().st_size < _SMALL_INDEX
+        self._stopped = threading.Event()
+        self._child: subprocess.Popen[bytes] | None = None
+        self.dirty = asyncio.get_running_loop().run_in_executor(None, self._is_dirty)
+
+    @classmethod
+    def of(cls, host: Host) -> Self | None:
+        try:
+            return cls(host, folder) if (folder := _git_folder(host.workspace)) else None
+        except OSError:
+            return None
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if self._child:
+            self._child.kill()
+
+    def _is_dirty(self) -> bool | None:
+        """This runs outside the sandbox, so git must run nothing that the repository names."""
+        if self._stopped.wait(0 if self.quick else _HEAD_START):
+            return None
+        settings = {"core.fsmonitor": "false", "core.hooksPath": os.devnull}
+        with suppress(OSError, ValueError, subprocess.SubprocessError):
+            for name in self._git(settings, "config", "-z", "--name-only", "--list").split("\0"):
+                if name.startswith("filter."):
+                    driver = name.rpartition(".")[0]
+                    settings |= {f"{driver}.{key}": value for key, value in _BLANK.items()}
+            return bool(self._git(settings, *_STATUS))
+        return None
+
+    def _git(self, settings: dict[str, str], *words: str) -> str:
+        host = self._host
+        environment = host.environment | {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "none"}
+        environment["GIT_CONFIG_COUNT"] = str(len(settings))
+        for index, (key, value) in enumerate(settings.items()):
+            environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        with subprocess.Popen(
+            [_program(host), *words],
+            cwd=host.workspace,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        ) as child:
+            self._child = child
+            try:
+                output, _ = child.communicate(timeout=0 if self._stopped.is_set() else _PATIENCE)
+            finally:
+                child.kill()
+        if child.returncode:
+            raise subprocess.CalledProcessError(child.returncode, words)
+        return os.fsdecode(output)
+
+
+def _program(host: Host) -> str:
+    """Never one that the workspace holds."""
+    folders = map(Path, os.get_exec_path(host.environment))
+    outside = (
+        f for f in folders if f.is_absolute() and not f.resolve().is_relative_to(host.workspace)
+    )
+    if (git := shutil.which("git", path=os.pathsep.join(map(str, outside)))) is None:
+        raise FileNotFoundError("git")
+    return git
 
 
 def _git_folder(workspace: Path) -> Path | None:
@@ -89,36 +158,3 @@ def _first_line(path: Path) -> str:
         raise FileNotFoundError(path)
     with path.open("rb") as file:
         return os.fsdecode(file.readline(4096)).strip().replace("\0", "")
-
-
-async def _is_dirty(host: Host, *, after: float) -> bool | None:
-    """This runs outside the sandbox, so git must run nothing that the repository names."""
-    await asyncio.sleep(after)
-    settings = {"core.fsmonitor": "false", "core.hooksPath": os.devnull}
-    with suppress(OSError, ValueError):
-        listed, ending = await _git(host, settings, "config", "-z", "--name-only", "--list")
-        if ending != 0:
-            return None
-        for name in os.fsdecode(listed).split("\0"):
-            if name.startswith("filter."):
-                driver = name.rpartition(".")[0]
-                settings |= {f"{driver}.{key}": value for key, value in _BLANK.items()}
-        output, ending = await _git(host, settings, *_STATUS, "--ignore-submodules")
-        if ending in (0, "full") and b"## " in output:
-            return len(output.partition(b"## ")[2].splitlines()) > 1
-    return None
-
-
-async def _git(host: Host, settings: dict[str, str], *words: str) -> tuple[bytes, process.Ending]:
-    folders = map(Path, os.get_exec_path(host.environment))
-    outside = (
-        f for f in folders if f.is_absolute() and not f.resolve().is_relative_to(host.workspace)
-    )
-    if (git := shutil.which("git", path=os.pathsep.join(map(str, outside)))) is None:
-        raise FileNotFoundError("git")
-    environment = host.environment | {"GIT_OPTIONAL_LOCKS": "0", "GIT_ALLOW_PROTOCOL": "none"}
-    environment["GIT_CONFIG_COUNT"] = str(len(settings))
-    for index, (key, value) in enumerate(settings.items()):
-        environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-    launch = process.Launch([git, *words], host.workspace, environment)
-    return await process.collect(launch, 1 << 20, _PATIENCE)

@@ -25,6 +25,7 @@ class Options(Struct, kw_only=True, frozen=True):
     allow_hosts: Sequence[str] = ()  # reached without asking
     ask: Asker | None = None  # None: what needs approval is refused
     question: Questioner | None = None  # None: commands do without the user's answers
+    prompt_waits: bool = False  # the first prompt is known, and is submitted at once
     max_steps: int | None = None  # in one turn
     max_cost: float | None = None  # USD in one turn
     plugins: Sequence[Callable[[Host], None]] = ()  # set up after those of the settings

@@ -220,6 +220,7 @@ class Runtime(Schedule):
             permissions=permissions,
             model=model,
             questioner=self.options.question,
+            prompt_waits=self.options.prompt_waits,
         )
         opened = OpenSession(host, self.sessions, self.options)
         await opened.start([lambda host: self._add_commands(self, host)])

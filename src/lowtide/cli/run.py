@@ -53,7 +53,7 @@ def command(
         task, data = all_of_stdin(), ""
     else:
         data = all_of_stdin() if wait else piped_data()
-    options = Options(**given)
+    options = Options(**given, prompt_waits=True)
     if until is not None:
         task = goal_command(task, until, max_steps=options.max_steps, max_minutes=max_minutes)
     listener = _print_event if as_json else _print_line

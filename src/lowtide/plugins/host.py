@@ -129,11 +129,13 @@ class Host(Hooks):
         model: Model,
         questioner: Questioner | None = None,
         parent: "Host | None" = None,
+        prompt_waits: bool = False,
     ) -> None:
         super().__init__(self.warn)
         self.settings, self.session, self.workspace = settings, session, workspace
         self.permissions, self.model = permissions, model
         self.questioner, self.parent = questioner, parent
+        self.prompt_waits = prompt_waits  # the first turn follows the start with nothing between
         permissions.saved = Rules(settings.home, workspace)
         self.tools: dict[str, Tool] = {}
         self.commands: dict[str, Command] = {}
