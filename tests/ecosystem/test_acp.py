@@ -13,7 +13,7 @@ import pytest
 from acp import schema
 from driver import COMMAND
 from scripted import Fail, Hold, Say, Stall, call
-from work import reached
+from work import reached, reads
 
 from lowtide.core.events import Queued, User
 
@@ -253,6 +253,16 @@ async def test_a_thread_reopens_where_it_went_on_and_no_looser(lowtide):
         loaded = await editor.agent.load_session(here, editor.session, mcp_servers=[])
         assert loaded.modes.current_mode_id == "read-only"
         assert editor.text("user_message_chunk") == "First.Second."
+
+
+async def test_a_summary_shows_while_it_is_written(lowtide, server):
+    server.script(*reads(lowtide, 8))
+    async with editing(lowtide) as editor:
+        await editor.say("Look.")
+        await editor.say("/compact")
+    (started,), (ended,) = editor.of("tool_call"), editor.of("tool_call_update")
+    assert (started.title, started.status) == ("Writing a summary", "in_progress")
+    assert (ended.tool_call_id, ended.status) == (started.tool_call_id, "completed")
 
 
 def test_input_that_is_no_pipe_is_refused(lowtide):

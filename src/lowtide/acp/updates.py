@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
 from acp import schema
@@ -11,7 +12,7 @@ from lowtide.agent.activity import Activity, OpenCall
 from lowtide.agent.narration import narrate
 from lowtide.core import calls
 from lowtide.core.events import FilesChanged, Reply, Result, User
-from lowtide.core.live import Delta, Live, Notice, SubagentEvent, ToolStarted
+from lowtide.core.live import Compacting, Delta, Live, Notice, SubagentEvent, ToolStarted
 from lowtide.plugins.permissions import Approval
 from lowtide.tools.todo import todos_in
 
@@ -30,6 +31,7 @@ class Updates:
         self._workspace = workspace
         self._activity = Activity()
         self._output_sent: dict[str, str] = {}
+        self._summary: str | None = None  # the editor's id for it, while one is being written
 
     def live(self, event: Live) -> Iterator[Any]:
         self._activity.apply(event)
@@ -38,6 +40,8 @@ class Updates:
                 yield said(event.text)
             case Delta():
                 yield thought(event.text)
+            case Compacting():
+                yield from self._of_summary(event)
             case SubagentEvent() if within := self._activity.calls.get(event.call):
                 yield from self._of_calls(event.event, within)
             case _:
@@ -78,6 +82,20 @@ class Updates:
             yield _id(outer, within=None), outer
             for inner in outer.subagent.running if outer.subagent else ():
                 yield _id(inner, within=outer), inner
+
+    def _of_summary(self, progress: Compacting) -> Iterator[Any]:
+        """It shows as a call, which is the protocol's one way to show work beside the reply."""
+        if progress.done and self._summary:
+            yield schema.ToolCallProgress(tool_call_id=self._summary, status="completed")
+            self._summary = None
+        elif not (progress.done or self._summary):
+            self._summary = token_hex(8)
+            yield schema.ToolCallStart(
+                tool_call_id=self._summary,
+                title="Writing a summary",
+                kind="think",
+                status="in_progress",
+            )
 
     def _of_calls(self, event: Live, within: OpenCall | None) -> Iterator[Any]:
         """`within` is the call of the subagent whose event it is."""
