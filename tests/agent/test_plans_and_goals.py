@@ -183,3 +183,20 @@ def test_wrong_goal_is_refused_with_the_usage(wrong):
 def test_any_task_and_check_survive_the_command(text, until):
     goal = parse_goal(goal_command(text, until, max_steps=3).removeprefix("/goal"))
     assert (goal.text, goal.until, goal.max_steps) == (text.strip(), until, 3)
+
+
+async def test_a_goal_may_be_a_prompt_command_and_no_other(lowtide, server):
+    async with lowtide.agent() as agent:
+        await agent.submit(goal_command("/review tides.py", "true"))
+        assert "Review tides.py" in server.steps[0].text and "/review" not in server.steps[0].text
+        with pytest.raises(UsageError, match="/compact"):
+            await agent.submit(goal_command("/compact", "true"))
+
+
+async def test_going_back_to_the_cached_effort_is_said_to_cost_nothing(lowtide):
+    async with lowtide.agent() as agent:
+        await agent.submit("Go.")
+        await agent.submit("/effort low")
+    async with lowtide.agent(resume=True) as agent:
+        assert "/effort default avoids that" in (await agent.submit("/effort high")).text
+        assert "misses" not in (await agent.submit("/effort default")).text

@@ -54,8 +54,9 @@ def test_a_plan_is_edited_and_accepted(lowtide, server, terminal, editor):
     screen.until(lambda: "No commit" in str(lowtide.events(State)))
     screen.until(lambda: "4  Edit it first" in screen.visible)
     screen.wait(QUIET)
-    screen.send("2")
+    screen.send("3")
     screen.expect("Done.")
+    assert "Folded for a fresh start" in screen.text
     assert "1. Add tide.py\n2. No commit" in server.steps[1].text
     assert (lowtide.workspace / "tide.py").exists()
 

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from lowtide.agent.narration import narrate
+
 LINE = "2026-01-04 错误：票价计算失败，请稍后重试 order=17\n"
 
 
@@ -14,6 +16,7 @@ def test_a_short_log_is_readable_and_kept_byte_for_byte(bench, encoding):
     assert result.text.startswith(f"started\n{LINE}") and "[exit status 2]" in result.text
     assert Path(result.spill.path).read_bytes() == data and result.spill.path in result.text
     assert "order=17" in bench("recall", query="票价").text
+    assert narrate(result) is None  # nothing was left out
 
 
 def test_a_stray_byte_is_kept(bench):

@@ -3,8 +3,9 @@
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
+from lowtide.agent import commands
 from lowtide.agent.goal_options import USAGE, Goal, parse_goal
 from lowtide.agent.shell import as_text, run_confined
 from lowtide.context.view import View
@@ -116,8 +117,21 @@ class _Goals:
                 "--until runs its command with the bash tool. Enable tool-bash.",
                 code="goal-needs-bash",
             )
-        self._next = goal
-        return Prompt(goal.text)
+        task = await self._expanded(goal.text)
+        self._next = structs.replace(goal, text=task.text)
+        return task
+
+    async def _expanded(self, text: str) -> Prompt:
+        """A goal may be written as a skill or a prompt command."""
+        if (found := commands.find(self._host.commands, text)) is None:
+            return Prompt(text)
+        command, argument = found
+        if command.kind != "action" and isinstance(task := await command.run(argument), Prompt):
+            return task
+        raise UsageError(
+            f"/{command.name} is no prompt, so it cannot be a goal. Write {USAGE}",
+            code="goal-usage",
+        )
 
     def remind(self) -> None:
         if pursuit := self._active:

@@ -8,10 +8,11 @@ from lowtide.config.errors import suggest
 from lowtide.core.errors import UsageError
 from lowtide.core.events import Note, Reply, TurnEnd
 from lowtide.core.figures import usd
-from lowtide.plugins import Choice, Command, Continue, Question
+from lowtide.plugins import Choice, Command, Continue, Host, Question
 from lowtide.store.session import Session
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "default")
+_CACHED = "cached-effort"  # the key of its state
 
 
 def commands(agent: Runtime) -> list[Command]:
@@ -41,8 +42,9 @@ def commands(agent: Runtime) -> list[Command]:
         await agent.use_model(host.model.id)
         if _effort(agent) == before:
             return f"The effort is {before} already."
-        if cost := _cache_cost(agent, "The"):
-            return f"The effort is now {_effort(agent)}. {cost} /effort {before} avoids that."
+        cached = _cached_effort(host, before)
+        if _effort(agent) != cached and (cost := _cache_cost(agent, "The")):
+            return f"The effort is now {_effort(agent)}. {cost} /effort {cached} avoids that."
         return f"The effort is now {_effort(agent)}."
 
     async def retry(_: str) -> Continue:
@@ -81,6 +83,15 @@ def commands(agent: Runtime) -> list[Command]:
 
 def _effort(agent: Runtime) -> str:
     return agent.host.model.config.reasoning_effort or "default"
+
+
+def _cached_effort(host: Host, before: str) -> str:
+    """That of the last request: `before`, unless it has been switched since."""
+    step = host.session.view.totals.steps
+    if (saved := host.state(_CACHED)) and saved["step"] == step:
+        return str(saved["effort"])
+    host.save(_CACHED, {"step": step, "effort": before})
+    return before
 
 
 def _cache_cost(agent: Runtime, opening: str) -> str:

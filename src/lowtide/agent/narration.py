@@ -17,12 +17,14 @@ _FOLDS = {
     "manual": "Compacted",
     "planned": "Folded early, to save cost",
     "edited": "Edited the checkpoint",
-    "handoff": "Folded for the handoff",
+    "handoff": "Folded for a fresh start",
 }
 
 
 def narrate(event: Live) -> str | None:
     match event:
+        case Result(original=str()):
+            return None  # the model has it whole; any spill only keeps bytes that are not UTF-8
         case Result(spill=spill) | User(spill=spill) if spill:
             what = f"a {event.tool} result" if isinstance(event, Result) else "the prompt"
             return (

@@ -65,7 +65,7 @@ class Transcript:
                 self._end_stream()
             case TurnEnd():
                 self._end_turn(event)
-            case Checkpoint(reason="manual" | "edited" | "handoff"):
+            case Checkpoint(reason="manual" | "edited" | "handoff") if not activity.turn_started:
                 return  # the command that asked for it says so
         if line := narrate(event):
             if isinstance(event, Retrying) or (isinstance(event, Notice) and event.warning):

@@ -75,7 +75,7 @@ class PagePhrasebook(Phrasebook):
     def narrate(self, event: Live) -> str:
         """The line that every interface gives to this event."""
         english = narration.narrate(event) or ""
-        if self.language == "en":
+        if self.language == "en" or not english:
             return english
         match event:
             case Result(spill=spill) | User(spill=spill) if spill:
