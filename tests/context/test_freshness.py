@@ -1,12 +1,18 @@
 """A checkpoint shows no file text that has changed since the model saw it."""
 
+import re
+
 import pytest
 from scripted import Say, call
 from work import work
 
 from lowtide.context.compaction.commit import commit
+from lowtide.context.compaction.deeds import Deed
+from lowtide.context.compaction.excerpts import known
 from lowtide.context.compaction.plan import prepare
 from lowtide.context.extension import Fold
+from lowtide.core.effects import Change, Effect
+from lowtide.core.events import Call, Excerpt, Result
 
 pytestmark = pytest.mark.anyio
 
@@ -74,3 +80,39 @@ async def test_files_changed_are_those_that_differ_on_disk(lowtide, server):
         await agent.submit("/compact")
         files = agent.engine.view.checkpoint.ledger.files
     assert {path for path, use in files.items() if use.changed} == {"made.py"}
+
+
+LIMITS = "import os\nMAX_RETRIES = 3\nretry_delay = os.cpu_count()\n"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        call("bash", command="sed -i 's/= 3/= 30/' lib/limits.py"),
+        call("bash", command="sed -i 's/^MAX/# MAX/' $(grep -rl RETRIES lib)"),
+        call("bash", command="rm -r lib"),
+    ],
+    ids=["longer", "commented", "folder"],
+)
+async def test_line_that_is_now_part_of_a_longer_one_is_not_shown(lowtide, server, change):
+    (lowtide.workspace / "lib").mkdir()
+    (lowtide.workspace / "lib/limits.py").write_text(LIMITS.replace("= 3", "= 2"))
+    read = call("read", file_path="lib/limits.py")
+    edit = call(
+        "edit",
+        file_path="lib/limits.py",
+        old_string="MAX_RETRIES = 2",
+        new_string="MAX_RETRIES = 3",
+    )
+    for record in await records(lowtide, server, read, edit, change):
+        assert not re.search(r"(?m)^(\d+: )?MAX_RETRIES = [23]$", record)
+
+
+def test_edit_in_the_tail_is_not_applied_again_at_the_next_fold():
+    change = Change("app.py", "import os", "import os\nimport sys")
+    edit = Deed(
+        8, Call("a", "edit", ""), Effect("edit", changes=(change,)), Result("a", "", "", 1, seq=9)
+    )
+    first = known([Excerpt(3, "app.py", "import os\nos.sync()", "edited")], [edit], through=5)
+    second = known(first, [edit], through=20)
+    assert second[-1].text == "import os\nimport sys\nos.sync()"

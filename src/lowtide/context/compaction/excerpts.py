@@ -47,8 +47,13 @@ def known(earlier: Sequence[Excerpt], done: Sequence[Deed], through: int) -> lis
             continue
         if seq <= through and len(effect.read) == 1 and deed.shown and not deed.result.images:
             found.append(Excerpt(seq, effect.read[0], file_text(deed.shown), "read"))
-        for change in effect.changes:
-            found = _applied(found, change, seq, folded=seq <= through)
+        if effect.changes:
+            # The last fold applied the edits in its tail already.
+            ahead = [excerpt for excerpt in found if excerpt.seq >= seq and excerpt in earlier]
+            found = [excerpt for excerpt in found if excerpt not in ahead]
+            for change in effect.changes:
+                found = _applied(found, change, seq, folded=seq <= through)
+            found += ahead
     return found
 
 
@@ -60,8 +65,9 @@ def documents(found: Sequence[Excerpt], user_said: str, fresh: Freshness) -> lis
         # Not \b: Chinese puts no space around a file's name.
         named = rf"(?<![a-z0-9_-]){re.escape(name)}(?![a-z0-9])"
         if _DOCUMENT.fullmatch(name) and (excerpt.kind == "pointed" or re.search(named, said)):
-            text = fresh.text(excerpt.path) or excerpt.text
-            pointed.append(structs.replace(excerpt, text=text, kind="pointed"))
+            if whole := fresh.text(excerpt.path):
+                excerpt = structs.replace(excerpt, text=whole, cut=False)
+            pointed.append(structs.replace(excerpt, kind="pointed"))
     return pointed
 
 
@@ -93,12 +99,12 @@ def newest_within(found: Sequence[Excerpt], budget: int, fresh: Freshness) -> li
         room, lines = budget - tokens.estimate(excerpt.path) - _HEADING, _lines(excerpt.text)
         if room < 100:
             break
-        if len(lines & shown) > len(lines) * 3 // 4 or (line := fresh.line_of(excerpt)) is None:
+        if len(lines & shown) > len(lines) * 3 // 4 or (current := fresh.current(excerpt)) is None:
             continue
-        text = tokens.head(excerpt.text, room)
-        if cut := text != excerpt.text:
+        text = tokens.head(current.text, room)
+        if cut := text != current.text:
             text = text.rpartition("\n")[0] or text
-        kept.append(structs.replace(excerpt, text=text, line=line, cut=cut))
+        kept.append(structs.replace(current, text=text, cut=cut or excerpt.cut))
         shown |= lines
         budget = room - tokens.estimate(text)
     return kept[::-1]

@@ -9,8 +9,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from msgspec import structs
-
 from lowtide.context.compaction.deeds import Deed
 from lowtide.context.compaction.excerpts import file_text
 from lowtide.context.compaction.freshness import Freshness
@@ -67,10 +65,10 @@ def chosen(
             continue
         heapq.heappop(best)
         line, names = lines[index]
-        if (number := fresh.line_of(line)) is not None:
-            kept[index] = structs.replace(line, line=number)
+        if current := fresh.current(line):
+            kept[index] = current
             heading = "" if line.path in paths else line.path
-            budget -= tokens.estimate(heading + line.text) + 3
+            budget -= tokens.estimate(heading + current.text) + 3
             paths.add(line.path)
             shown.update(names)
     return [kept[index] for index in sorted(kept)]
