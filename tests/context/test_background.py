@@ -1,5 +1,7 @@
 """A summary is written while the work goes on, and survives whatever happens meanwhile."""
 
+import asyncio
+
 import pytest
 from scripted import SUMMARY, Hold, Say
 from work import heard, reached, reads, work
@@ -7,7 +9,10 @@ from work import heard, reached, reads, work
 from lowtide.context.compaction.commit import StalePlan, commit
 from lowtide.context.compaction.plan import prepare
 from lowtide.context.extension import Fold
+from lowtide.context.view import View
+from lowtide.core.errors import StorageError
 from lowtide.core.events import Attempt, Checkpoint, Summarising, User
+from lowtide.store import log
 
 pytestmark = pytest.mark.anyio
 
@@ -101,11 +106,10 @@ async def test_switch_of_model_keeps_the_summary(lowtide, server, held):
     lowtide.configure(EAGER, models=[server.model(), server.model(id="other")])
     async with lowtide.agent(in_step=False) as agent:
         await until_a_summary_is_asked_for(agent, lowtide, held)
-        first = agent.engine.compactor
         await agent.submit("/model other")
         await work(agent, lowtide, 2)
         held.release()
-        await first.settle()
+        await agent.engine.compactor.settle()
         await agent.submit("Go on.")
     assert SUMMARY in server.steps[-1].text and len(server.summaries) == 1
 
@@ -140,3 +144,74 @@ async def test_inline_thinking_is_no_part_of_a_summary(lowtide, server, thinking
         await work(agent, lowtide, 10)
         await agent.submit("/compact")
     assert heard(agent, Checkpoint)[0].summary == SUMMARY and len(server.summaries) == 2
+
+
+async def test_compact_takes_the_summary_that_is_under_way(lowtide, server, held):
+    async with lowtide.agent(in_step=False) as agent:
+        await until_a_summary_is_asked_for(agent, lowtide, held)
+        await agent.submit("/effort high")
+        asyncio.get_running_loop().call_later(0.05, held.release)
+        await agent.submit("/compact")
+    assert len(heard(agent, Checkpoint)) == len(server.summaries) == 1
+
+
+async def test_failure_of_a_model_that_was_left_pauses_nothing(lowtide, server, held):
+    lowtide.configure(EAGER, models=[server.model(), server.model(id="other")])
+    async with lowtide.agent(in_step=False) as agent:
+        await until_a_summary_is_asked_for(agent, lowtide, held)
+        await agent.submit("/model other")
+        server.summary = lambda seen: SUMMARY if seen.model == "other" else ""
+        held.then = ""
+        held.release()
+        await agent.engine.compactor.settle()
+        assert heard(agent, Attempt) and not agent.engine.view.breaker.failures
+
+
+async def test_early_summary_does_not_wait_for_a_trigger_that_has_moved(lowtide, server):
+    large = server.model(id="large", contextWindow=1_000_000)
+    lowtide.configure(models=[server.model(), large])
+    async with lowtide.agent() as agent:
+        while not agent.engine.view.summary:
+            await work(agent, lowtide, 2)
+            await agent.engine.compactor.settle()
+        assert not heard(agent, Checkpoint)
+        server.window = 1_000_000
+        await agent.submit("/model large")
+        await agent.submit("Go on.")
+        assert not agent.engine.compactor.busy and SUMMARY in server.steps[-1].text
+
+
+async def test_summary_of_what_was_taken_back_is_given_up(lowtide, server, held):
+    async with lowtide.agent(in_step=False) as agent:
+        await agent.submit("Hello.")
+        await until_a_summary_is_asked_for(agent, lowtide, held)
+        await agent.submit("/undo")
+        await agent.submit("Something else.")
+        assert not agent.engine.compactor.busy
+
+
+async def test_summary_that_met_a_full_disk_is_logged_later(lowtide, server, held, monkeypatch):
+    def full(*_):
+        raise StorageError("The disk is full.")
+
+    async with lowtide.agent(in_step=False) as agent:
+        await until_a_summary_is_asked_for(agent, lowtide, held)
+        with monkeypatch.context() as patch:
+            patch.setattr(log.Writer, "append", full)
+            held.release()
+            await asyncio.wait([agent.engine.compactor.pending])
+        await agent.submit("Go on.")
+    assert SUMMARY in server.steps[-1].text and len(lowtide.events(Attempt)) == 1
+
+
+async def test_any_fault_in_a_summary_is_a_failed_summary(lowtide, server, held, monkeypatch):
+    monkeypatch.setattr("lowtide.context.compaction.summary._fault_in", lambda *_: 1 / 0)
+    held.release()
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, 28, 1500)
+        assert agent.engine.view.breaker.failures == 1 and not agent.engine.compactor.busy
+
+
+def test_renewed_lease_is_no_new_summary():
+    leases = [Summarising(time=at, until=at + 10) for at in (0, 3, 6, 60)]
+    assert View.of(leases).summaries_begun == 2

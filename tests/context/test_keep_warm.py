@@ -3,10 +3,11 @@
 import asyncio
 
 import pytest
-from scripted import Hold, Say, call
+from scripted import SUMMARY, Hold, Say, Stall, call
 from work import heard, reached, work
 
 from lowtide.core.events import Attempt, Checkpoint
+from lowtide.core.live import Delta
 
 pytestmark = pytest.mark.anyio
 
@@ -106,3 +107,46 @@ async def test_compact_on_a_cold_cache_writes_none(lowtide, server):
         await pause(agent, server, 1_200)
         await agent.submit("/compact")
     assert not heard(agent, Attempt)[-1].usage.cache_write
+
+
+async def test_nothing_is_renewed_at_another_effort(lowtide, server):
+    configure(lowtide)
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, 3)
+        await agent.submit("/effort high")
+        assert not await pause(agent, server, 1_200)
+
+
+async def test_no_second_summary_begins_during_compact(lowtide, server):
+    configure(lowtide)
+    server.summary = [summary := Hold(SUMMARY), SUMMARY]
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, 36, 1500)
+        compact = asyncio.create_task(agent.submit("/compact"))
+        await reached(summary)
+        await pause(agent, server, 20_000)
+        summary.release()
+        await compact
+    assert len(server.summaries) == 1
+
+
+@pytest.mark.parametrize("said", ["", "Let me see"])
+async def test_timer_renews_after_an_interrupt(lowtide, server, said):
+    configure(lowtide, ttl=1)
+    server.renewal = renewal = Hold(Say())
+    renewal.release()
+
+    def stop(event):
+        if isinstance(event, Delta):
+            streaming.set()
+
+    async with lowtide.agent() as agent:
+        await agent.submit("Hello.")
+        streaming = asyncio.Event()
+        agent.subscribe(stop)
+        server.script(Stall(said or " "))
+        turn = asyncio.create_task(agent.submit("Think."))
+        await streaming.wait()
+        await agent.interrupt()
+        await turn
+        await reached(renewal)

@@ -39,3 +39,11 @@ async def test_pins_mode_and_state_outlast_a_rewind(lowtide, server):
         assert (view.mode, view.state["count"]) == ("read-only", {"so far": 2})
         await agent.submit("Second.")
     assert "Indent with tabs" in server.steps[-1].text and "First." not in server.steps[-1].text
+
+
+async def test_redo_of_one_undo_leaves_the_other_out_of_a_search(lowtide, server):
+    async with lowtide.agent() as agent:
+        for text in ("Use apples.", "Use pears.", "/undo", "/undo", "/redo"):
+            await agent.submit(text)
+        found = (await agent.submit("/recall Use")).text
+    assert "apples" in found and "pears" not in found

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from lowtide.agent.routing import Router
 from lowtide.core.errors import LowtideError
-from lowtide.core.events import Reply
+from lowtide.core.events import Reply, TurnEnd
 from lowtide.core.live import Live
 from lowtide.plugins import Host
 
@@ -18,7 +18,7 @@ def keep_cache_warm(host: Host, router: Router) -> None:
 
 
 class _Timer:
-    """Each reply sets it, and the next step stops it. A renewal that is under way is let finish."""
+    """A reply or the end of a turn sets it. The next step stops it, but lets a renewal finish."""
 
     def __init__(self, host: Host, router: Router) -> None:
         self._host, self._router = host, router
@@ -27,7 +27,7 @@ class _Timer:
         self._task: asyncio.Task[None] | None = None
 
     def follow(self, event: Live) -> None:
-        if isinstance(event, Reply):
+        if isinstance(event, Reply | TurnEnd):
             self._paused = True
             self._arm()
 
@@ -51,6 +51,8 @@ class _Timer:
             self._handle = asyncio.get_running_loop().call_later(delay, self._ring)
 
     def _ring(self) -> None:
+        if self._task:
+            self._task.cancel()  # if it hangs still, it is a whole TTL late
         self._task = asyncio.create_task(self._keep_warm())
 
     async def _keep_warm(self) -> None:

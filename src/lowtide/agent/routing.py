@@ -1,5 +1,7 @@
 """Connecting an engine to the models that the settings name."""
 
+from contextlib import suppress
+
 from msgspec import structs
 
 from lowtide.agent.fold_hooks import FoldHooks
@@ -12,7 +14,7 @@ from lowtide.context.compaction.summary import SummaryModel
 from lowtide.context.engine import Engine
 from lowtide.context.extension import Summarizer
 from lowtide.context.settings import Compaction, ContextSettings
-from lowtide.core.errors import UsageError
+from lowtide.core.errors import StorageError, UsageError
 from lowtide.core.events import Route
 from lowtide.core.request import Provider
 from lowtide.models import lookup
@@ -30,7 +32,7 @@ class Router:
     def __init__(self, host: Host, *, needs_prices: bool) -> None:
         self._host, self._needs_prices = host, needs_prices
         self._providers: list[tuple[Model, Provider]] = []
-        self._compactors: list[Compactor] = []  # a summary goes on after a change of model
+        self._compactor: Compactor | None = None
 
     def provider(self, model: Model) -> Provider:
         for used, provider in self._providers:
@@ -62,16 +64,26 @@ class Router:
         host.settings.budget(model, window)  # refuses impossible settings, naming their file
         settings = host.settings.context(model)
         author = await self._author(model, settings.compaction or Compaction())
-        route = Route(model.id, window, output, None, config.prices, config.cache_ttl_seconds)
+        route = Route(
+            model.id,
+            window=window,
+            max_output=output,
+            prices=config.prices,
+            cache_ttl=config.cache_ttl_seconds,
+            effort=config.reasoning_effort,
+        )
         engine = Engine(
             host.session, settings, route, author, hooks=FoldHooks(host), background=True
         )
-        self._compactors = [*(c for c in self._compactors if c.pending), engine.compactor]
+        if self._compactor:
+            engine.compactor.take_over(self._compactor)
+        self._compactor = engine.compactor
         return engine
 
     async def aclose(self) -> None:
-        for compactor in self._compactors:
-            await compactor.settle(_SUMMARY_GRACE)
+        if self._compactor:
+            with suppress(StorageError):  # on a full disk it is lost, and asked for again
+                await self._compactor.settle(_SUMMARY_GRACE)
         for _, provider in self._providers:
             await provider.aclose()
 

@@ -21,6 +21,8 @@ class Cache(Struct):
 
     def stepped(self, reply: Reply) -> None:
         usage = reply.usage
+        if reply.finish == "interrupted":
+            return  # it tells nothing, and its request can only have prolonged the cache
         self.touched, self.answered = reply.time - (reply.seconds or 0), reply.time
         self.size = usage.input if usage and (usage.cache_read or usage.cache_write) else 0
         self.misses = 0 if usage and usage.cache_read else self.misses + 1

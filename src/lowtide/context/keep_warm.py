@@ -25,8 +25,10 @@ def next_upkeep(view: View, settings: Planner, forecast: Forecast | None) -> Upk
     cache, route = view.cache, view.route
     if not (route and route.prices and route.cache_ttl and settings.keep_warm_seconds):
         return None
-    if cache.touched is None or not cache.size or not cache.renewals_hit or view.summary:
+    if cache.touched is None or not cache.size or not cache.renewals_hit:
         return None
+    if view.summary:
+        return None  # once the cache has expired, the next request commits it
     at = cache.touched + route.cache_ttl - min(_MARGIN, route.cache_ttl / 5)
     prices, factor = route.prices, route.prices.factors(cache.size)[0] / 1e6
     renewal = cache.size * prices.hit * factor

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from lowtide.context import spill
 from lowtide.context.journal import Bytes, Content, Journal
+from lowtide.context.rewinding import taken_back
 from lowtide.core import tokens
 from lowtide.core.encoding import UTF8, decode
 from lowtide.core.errors import ToolError
@@ -93,9 +94,10 @@ def search(journal: Journal, query: str, within: int | None = None) -> list[Hit]
     exact: deque[Hit] = deque(maxlen=_MOST_HITS)
     loose: deque[Hit] = deque(maxlen=_MOST_HITS)
     repeated: dict[str, Hit] = {}
+    is_taken_back = taken_back(view)
     for event in journal.events(words) if words else ():
         if within is None:
-            if _is_echo(event, view.envelope.recall) or view.was_taken_back(event.seq):
+            if _is_echo(event, view.envelope.recall) or is_taken_back(event.seq):
                 continue
         elif event.seq != within:
             continue

@@ -1,5 +1,7 @@
 """Going back to an earlier context. The log only grows: a rewind is one more event in it."""
 
+from bisect import bisect_left
+from collections.abc import Callable
 from itertools import takewhile
 
 from lowtide.context.journal import Journal
@@ -37,3 +39,18 @@ def rewind(journal: Journal, to: int, *, keep_folds: bool = False) -> Rewind:
     if withdrawn := [pin for pin in then.pins if pin not in view.pins]:
         journal.note("\n".join(["The user has withdrawn these pinned rules:", *withdrawn]))
     return event
+
+
+def taken_back(view: View) -> Callable[[int], bool]:
+    """A test of whether an event is out of the conversation. An undone rewind does not count."""
+    stretches: list[tuple[int, int]] = []
+    for to, seq in reversed(view.rewinds):
+        if not stretches or seq <= stretches[-1][0]:
+            stretches.append((to, seq))
+    stretches.reverse()
+
+    def test(seq: int) -> bool:
+        at = bisect_left(stretches, seq, key=lambda stretch: stretch[1])
+        return at < len(stretches) and stretches[at][0] < seq
+
+    return test

@@ -1,6 +1,5 @@
 """The context as a fold over the log."""
 
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -87,7 +86,7 @@ class View(Struct):
     summarising: Summarising | None = None
     summaries_begun: int = 0  # in the background, since the last fold
     summary: Summary | None = None  # written, and not yet committed
-    taken_back: list[tuple[int, int]] = []  # the two ends of each stretch that a rewind dropped
+    rewinds: list[tuple[int, int]] = []  # the event that each went back to, and its own number
     rereads: Rereads = field(default_factory=Rereads)
 
     in_turn: bool = False
@@ -138,9 +137,7 @@ class View(Struct):
                 self.rereads.fold(event.through)
                 self.summary, self.summaries_begun = None, 0
             case Summarising():
-                self.summarising, self.summary = event if event.until else None, None
-                if event.until:
-                    self.summaries_begun += 1
+                self._summarising(event)
             case Summary():
                 self.summarising, self.summary = None, event
             case Undo():
@@ -149,25 +146,14 @@ class View(Struct):
             case Rewind():
                 self._rewind(event)
             case Attempt():
-                self.totals.add(event)
-                if event.purpose == "summary" and event.usage and not event.error:
-                    self.summary_output = event.usage.output
-                elif event.purpose == "keep-warm":
-                    self.cache.renewed(event)
-                    self.steps, self.carried = self.steps + 1, self.carried + self.count
+                self._attempt(event)
             case Header():
                 self.header = event
             case Envelope():
                 self.size += event.tokens - self.envelope.tokens
                 self.envelope = event
             case Route():
-                if self.route and self.route.model != event.model:
-                    self.meter, self.cache = Meter(), Cache()
-                    self.rewritten, self.breaker = event.seq, Breaker(0)
-                    self.media_limit = _MEDIA_BYTES
-                elif self.route and self.route.window != event.window:
-                    self.limits.pop(event.model, None)  # the user has said otherwise since
-                self.route = event
+                self._route(event)
             case Pins():
                 self.pins = event.pins
             case ModeSet():
@@ -254,10 +240,6 @@ class View(Struct):
         later = (item for item in self.items if item.seq > checkpoint.through)
         return [item for item in later if not isinstance(item, Checkpoint)]
 
-    def was_taken_back(self, seq: int) -> bool:
-        at = bisect_left(self.taken_back, seq, key=lambda stretch: stretch[1])
-        return at < len(self.taken_back) and self.taken_back[at][0] <= seq
-
     def pointer(self, what: str, seq: int) -> str:
         return markers.pointer(what, seq, self.envelope.recall)
 
@@ -287,6 +269,32 @@ class View(Struct):
         for call in reply.calls:
             self.rereads.call(self.effect(call), reply.seq)
 
+    def _attempt(self, attempt: Attempt) -> None:
+        self.totals.add(attempt)
+        if attempt.purpose == "summary" and attempt.usage and not attempt.error:
+            self.summary_output = attempt.usage.output
+        elif attempt.purpose == "keep-warm" and self.route and self.route.model == attempt.model:
+            self.cache.renewed(attempt)
+            self.steps, self.carried = self.steps + 1, self.carried + self.count
+
+    def _route(self, route: Route) -> None:
+        old, self.route = self.route or route, route
+        if old.model != route.model:
+            self.meter, self.cache = Meter(), Cache()
+            self.rewritten, self.breaker = route.seq, Breaker(0)
+            self.media_limit = _MEDIA_BYTES
+            return
+        if old.window != route.window:
+            self.limits.pop(route.model, None)  # the user has said otherwise since
+        if old.effort != route.effort:
+            self.cache.touched = None
+
+    def _summarising(self, lease: Summarising) -> None:
+        renews = self.summarising and self.summarising.left(lease.time)
+        if lease.until and not renews:
+            self.summaries_begun += 1
+        self.summarising, self.summary = lease if lease.until else None, None
+
     def _rewind(self, rewind: Rewind) -> None:
         restored = rewind.restored
         if restored and restored.items is not None:
@@ -306,14 +314,7 @@ class View(Struct):
         if self.last_prompt > rewind.to or restored:
             prompts = (i.seq for i in reversed(self.items) if isinstance(i, User) and not i.steers)
             self.last_prompt = next(prompts, 0)
-        self._note_taken_back(rewind)
-
-    def _note_taken_back(self, rewind: Rewind) -> None:
-        """A rewind to within an earlier one's stretch brings the start of that stretch back."""
-        first = rewind.to + 1
-        while self.taken_back and self.taken_back[-1][1] > rewind.to:
-            self.taken_back.pop()
-        self.taken_back.append((first, rewind.seq))
+        self.rewinds.append((rewind.to, rewind.seq))
 
     def _drop_after(self, seq: int) -> None:
         """Costs what is dropped. Only a note can stand behind an item that is newer than it."""

@@ -105,6 +105,7 @@ class Route(Event, tag="route"):
     trigger: Count | None = None
     prices: Prices | None = None
     cache_ttl: Amount | None = None
+    effort: str | None = None  # providers key their cache on it
 
 
 class User(Event, tag="user"):

@@ -1,4 +1,4 @@
-"""Driving a fold: starting its summary, logging what came of it, and committing the checkpoint."""
+"""Driving a fold: when its summary is begun, awaited or given up, and when it is committed."""
 
 import asyncio
 from itertools import takewhile
@@ -9,8 +9,9 @@ from lowtide.context.budget import Budget
 from lowtide.context.call_ids import with_unused_ids
 from lowtide.context.compaction import shares
 from lowtide.context.compaction.commit import commit, is_stale
+from lowtide.context.compaction.job import Job
 from lowtide.context.compaction.plan import FoldPlan, NotFolded, prepare
-from lowtide.context.compaction.summary import Progress, SummaryFailed, SummaryModel, summarise
+from lowtide.context.compaction.summary import SummaryModel
 from lowtide.context.extension import Fold, Summarizer
 from lowtide.context.hooks import Hooks
 from lowtide.context.journal import Journal
@@ -18,22 +19,19 @@ from lowtide.context.settings import Compaction
 from lowtide.context.view import View
 from lowtide.core import tokens
 from lowtide.core.errors import ContextFull
-from lowtide.core.events import Attempt, Breaker, Checkpoint, Summarising, Summary, Undo
-from lowtide.core.live import Compacting, Notice
-from lowtide.core.prices import Usage, cost_of
+from lowtide.core.events import Checkpoint, Summarising, Summary, Undo
+from lowtide.core.live import Notice
 from lowtide.core.prompts import prompt
 from lowtide.core.text import clean
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 30.0, 900.0  # seconds
 _LEASE = 600.0  # seconds for which no other process starts a summary of the same history
 
 
-class _Job(Struct):
-    """A summary that is being written in the background."""
+class _Running(Struct, frozen=True):
+    """A summary in the background, until it is in the log."""
 
-    plan: FoldPlan
-    progress: Progress
-    task: "asyncio.Task[Summary | SummaryFailed]"
+    job: Job
+    task: "asyncio.Task[None]"
 
 
 class Compactor:
@@ -48,19 +46,26 @@ class Compactor:
     ) -> None:
         self._journal, self._view, self._settings = journal, journal.view, settings
         self._author, self._hooks, self._background = author, hooks, background
-        self._job: _Job | None = None
+        self._running: _Running | None = None
+        self._folding = False  # a caller of `fold` is waiting
+
+    def take_over(self, earlier: "Compactor") -> None:
+        """Go on with the summary that the engine of an earlier model or setting began."""
+        if running := earlier._running:
+            earlier._running = None
+            self._follow(running)
 
     @property
     def pending(self) -> "asyncio.Task[object] | None":
         """The task that writes a summary, until `collect` has logged it. It logs nothing itself."""
-        return self._job.task if self._job else None
+        return self._running.task if self._running else None
 
     @property
     def busy(self) -> bool:
         """Whether a summary is being written, here or elsewhere, or waits for its commit."""
         view = self._view
         leased = view.summarising and view.summarising.left(self._journal.clock())
-        return bool(self._job or leased or view.summary)
+        return bool(self._running or self._folding or leased or view.summary)
 
     @property
     def can_start_early(self) -> bool:
@@ -76,46 +81,44 @@ class Compactor:
             plan = self._prepare(fold, budget)
         except NotFolded:
             return
-        author = self._author if plan.has_news else None
-        if self._background and _shares_the_cache(author) and not plan.cached:
+        job = self._job(plan, budget)
+        if self._background and job and job.shares_the_cache and not plan.cached:
             return  # the next step fills the cache, and two requests at once would both miss
         await self._hooks.before_fold(fold)
-        if author is None:
+        if self.busy:
+            return  # a step and the keep-warm timer came at once
+        if job is None:
             await self._commit(_carried_over(plan), budget)
         elif self._background:
-            self._launch(plan, author, budget)
-        else:
-            progress = self._progress()
-            written = await self._write(plan, author, budget, progress)
-            self._log(written, progress)
-            if isinstance(written, Summary):
-                await self._commit(written, budget, waiting_since=progress.started)
+            self._journal.append(Summarising(until=self._journal.clock() + _LEASE))
+            self._follow(_Running(job, asyncio.create_task(job.write())))
+        elif summary := await _written(job):
+            await self._commit(summary, budget, waiting_since=job.progress.started)
 
     def collect(self) -> None:
         """Log what came of the background summary, if it has ended."""
-        if (job := self._job) and job.task.done():
-            self._job = None
-            if job.task.cancelled():
-                self._log_abandoned(job.plan, job.progress)
-            else:
-                self._log(job.task.result(), job.progress)
+        if (running := self._running) and running.task.done():
+            running.job.log()
+            self._running = None
 
     async def settle(self, seconds: float | None = None) -> None:
         """Wait for the background summary. It is given up after `seconds`, if they are stated."""
-        if job := self._job:
-            await asyncio.wait([job.task], timeout=seconds)
-            job.task.cancel()
-            await asyncio.wait([job.task])
+        if task := self.pending:
+            await asyncio.wait([task], timeout=seconds)
+            task.cancel()
+            await asyncio.wait([task])
             self.collect()
 
     async def commit_ready(self, budget: Budget) -> None:
         """Commit the summary that waits, unless history has changed under it or it is early."""
+        if self._running and self._running.job.is_stale:
+            await self.settle(0)
         self.collect()
         if (summary := self._view.summary) is None:
             return
         if is_stale(self._view, summary):
             self._journal.append(Summarising())
-        elif summary.reason != "pressure" or self._view.count >= budget.trigger:
+        elif not self._is_early(summary, budget):
             await self._commit(summary, budget)
 
     async def fold(
@@ -127,33 +130,14 @@ class Compactor:
         """
         began = self._journal.clock()
         plan = self._prepare(fold, budget, required=required, everything=everything)
-        if fold.focus or everything:
-            await self.settle(0)  # one that is under way was asked for something else
-        else:
-            await self.settle()
-            if (ready := self._view.summary) and not is_stale(self._view, ready):
-                ready = structs.replace(ready, keep=plan.keep, reason=fold.reason, why=fold.why)
-                return await self._commit(ready, budget, waiting_since=began)
-
-        await self._hooks.before_fold(fold)
-        summary = _carried_over(plan)
-        if self._author and plan.has_news and (fold.asked_for or not self._paused):
-            progress = self._progress()
-            try:
-                written = await self._write(plan, self._author, budget, progress)
-            except asyncio.CancelledError:
-                self._log_abandoned(plan, progress)
-                raise
-            self._log(written, progress, folding_anyway=required)
-            if isinstance(written, Summary):
-                summary = written
-            elif not required:
-                raise NotFolded(
-                    f"No summary: {str(written).rstrip('.')}. History is unchanged.",
-                    code="no-summary",
-                    cause=str(written),
-                )
-        return await self._commit(summary, budget, waiting_since=began)
+        self._folding = True
+        try:
+            # One that is under way knows nothing of a focus, and leaves a tail.
+            summary = await self._begun_earlier(plan, wanted=not (fold.focus or everything))
+            summary = summary or await self._anew(plan, budget, required=required)
+            return await self._commit(summary, budget, waiting_since=began)
+        finally:
+            self._folding = False
 
     async def edit(self, text: str, budget: Budget) -> Checkpoint:
         """Put the user's version of the summary into the current checkpoint."""
@@ -193,8 +177,8 @@ class Compactor:
                 size=count,
                 most=budget.limit,
             )
-        if self._job:
-            self._job.task.cancel()
+        if self.pending:
+            self.pending.cancel()
         return self._journal.append(Undo(1, with_unused_ids(span, view.items[1:])))
 
     @property
@@ -209,64 +193,42 @@ class Compactor:
             self._view, fold, budget, cached=cached, required=required, everything=everything
         )
 
-    def _progress(self) -> Progress:
-        return Progress(self._journal.clock, self._journal.emit)
+    def _job(self, plan: FoldPlan, budget: Budget) -> Job | None:
+        if self._author is None or not plan.has_news:
+            return None
+        return Job(self._journal, plan, self._author, self._settings, budget)
 
-    def _launch(self, plan: FoldPlan, author: SummaryModel | Summarizer, budget: Budget) -> None:
-        self._journal.append(Summarising(until=self._journal.clock() + _LEASE))
-        progress = self._progress()
-        task = asyncio.create_task(self._write(plan, author, budget, progress))
-        task.add_done_callback(lambda _: self._hooks.summary_ended(self.collect))
-        self._job = _Job(plan, progress, task)
+    def _follow(self, running: _Running) -> None:
+        self._running = running
+        running.task.add_done_callback(lambda _: self._hooks.summary_ended(self.collect))
 
-    async def _write(
-        self, plan: FoldPlan, author: SummaryModel | Summarizer, budget: Budget, progress: Progress
-    ) -> Summary | SummaryFailed:
-        self._journal.emit(Compacting())
-        try:
-            summary = await summarise(plan, author, self._settings, budget, progress)
-        except SummaryFailed as failure:
-            return failure
-        finally:
-            self._journal.emit(Compacting(done=True))
-        summary.seconds = progress.since(progress.started)
-        return summary
+    def _is_early(self, summary: Summary, budget: Budget) -> bool:
+        """One that was begun ahead of pressure waits for the trigger, to spare the cache."""
+        near = budget.trigger - budget.retain <= self._view.count < budget.trigger
+        return summary.reason == "pressure" and near and self._view.is_cached(self._journal.clock())
 
-    def _log(
-        self, written: Summary | SummaryFailed, progress: Progress, *, folding_anyway: bool = False
-    ) -> None:
-        journal, failures = self._journal, self._view.breaker.failures
-        for attempt in progress.attempts:
-            journal.append(attempt)
-        if isinstance(written, Summary):
-            if failures:
-                journal.append(Breaker(0))
-            journal.append(written)
-            return
-        pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(failures, 10))
-        journal.append(Breaker(failures + 1, until=journal.clock() + pause))
-        meanwhile = "Folding with the ledger alone." if folding_anyway else "History is unchanged."
-        text = f"The summary failed: {str(written).rstrip('.')}. {meanwhile}"
-        journal.emit(
-            Notice(
-                f"{text} Next try in {pause:.0f} s.",
-                warning=True,
-                code="summary-failed",
-                values={"cause": str(written), "seconds": f"{pause:.0f}"},
-            )
-        )
+    async def _begun_earlier(self, plan: FoldPlan, *, wanted: bool) -> Summary | None:
+        """The background's summary, if it will do for this plan. Any other is given up."""
+        waits = wanted and self._running and self._running.job.is_worth_waiting_for
+        await self.settle(None if waits else 0)
+        ready = self._view.summary
+        if not wanted or ready is None or is_stale(self._view, ready):
+            return None
+        return structs.replace(ready, keep=plan.keep, reason=plan.fold.reason, why=plan.fold.why)
 
-    def _log_abandoned(self, plan: FoldPlan, progress: Progress) -> None:
-        """A request that is cut off reports no usage, so its cost is an estimate."""
-        for attempt in progress.attempts:
-            self._journal.append(attempt)
-        if (request := progress.request) and isinstance(model := self._author, SummaryModel):
-            size = round(plan.scale * sum(p.tokens for p in (request.envelope, *request.items)))
-            usage = Usage(size, progress.chars // 3, cache_read=size if request.cache else 0)
-            cost = cost_of(usage, model.prices)
-            self._journal.append(Attempt("summary", model.model, cost=cost, error="given up"))
-        if self._view.summarising:
-            self._journal.append(Summarising())
+    async def _anew(self, plan: FoldPlan, budget: Budget, *, required: bool) -> Summary:
+        await self._hooks.before_fold(plan.fold)
+        job = self._job(plan, budget)
+        if job and (plan.fold.asked_for or not self._paused):
+            if summary := await _written(job, folding_anyway=required):
+                return summary
+            if not required:
+                raise NotFolded(
+                    f"No summary: {str(job.outcome).rstrip('.')}. History is unchanged.",
+                    code="no-summary",
+                    cause=str(job.outcome),
+                )
+        return _carried_over(plan)
 
     async def _commit(
         self, summary: Summary, budget: Budget, waiting_since: float | None = None
@@ -289,8 +251,12 @@ class Compactor:
         return checkpoint
 
 
-def _shares_the_cache(author: SummaryModel | Summarizer | None) -> bool:
-    return isinstance(author, SummaryModel) and author.budget is None
+async def _written(job: Job, *, folding_anyway: bool = False) -> Summary | None:
+    try:
+        await job.write()
+    finally:  # what an interrupt cuts off is paid for too
+        job.log(folding_anyway=folding_anyway)
+    return job.outcome if isinstance(job.outcome, Summary) else None
 
 
 def _carried_over(plan: FoldPlan) -> Summary:
