@@ -218,3 +218,10 @@ def test_no_job_outlives_kill_9(bench, mode, sleep):
         finally:
             process.kill()
     assert not bench.alive(mark(sleep))
+
+
+def test_job_honours_a_timeout_that_its_call_gives(bench):
+    bench.open(permission_mode="full-access")
+    started = bench.bash("sleep 30", run_in_background=True, timeoutMs=50).text
+    number = int(re.search(r"\d+", started)[0])
+    assert "50 ms" in started and "timed out" in bench("job", id=number, waitMs=5000).text

@@ -81,9 +81,10 @@ class Bash:
         spills = self._host.session.spills
         given.command = spills.redirected(given.command)
         access = await self._shell.confinement(given.command, leave=given.unsandboxed)
+        wanted = min(max(0, given.timeoutMs or 0), _LONGEST_MS)
         if given.run_in_background:
-            return await self._start(given, access)
-        allowed = min(max(0, given.timeoutMs or 0) or self._settings.timeout_ms, _LONGEST_MS)
+            return await self._start(given, access, timeout_ms=wanted)
+        allowed = wanted or min(self._settings.timeout_ms, _LONGEST_MS)
         capture, live, notes = spills.capture(), LiveOutput(call.show, spills.redactor), list[str]()
         call.partial = Output(capture, terminal=True)
 
@@ -100,12 +101,15 @@ class Bash:
         status = status_of(notes, verdict(ending) if ending else "")
         return Output(capture, status=status, error=ending != 0, terminal=True)
 
-    async def _start(self, given: Arguments, access: Access | None) -> str:
+    async def _start(self, given: Arguments, access: Access | None, *, timeout_ms: int) -> str:
         self._jobs.require_room()
         opened, close = "", None
         if given.port and access:
             network = await self._shell.sandbox.open()
             opened, close = await ports.offer(self._host, network, given.port, given.command)
-        run = partial(self._shell.run, given.command, access=access)
+        run = partial(
+            self._shell.run, given.command, access=access, seconds=timeout_ms / 1000 or None
+        )
         number = self._jobs.start(given.command, run, at_end=close)
-        return f"Started job {number}. {opened}".rstrip()
+        limit = f"timeoutMs kills it after {timeout_ms} ms. " if timeout_ms else ""
+        return f"Started job {number}. {limit}{opened}".rstrip()

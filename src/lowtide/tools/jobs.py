@@ -34,7 +34,7 @@ class Runner(Protocol):
 
 def verdict(ending: process.Ending) -> str:
     if ending == "timeout":
-        return "[timed out and was killed; raise timeoutMs, or use run_in_background]"
+        return "[timed out and was killed; raise timeoutMs, or use run_in_background without it]"
     if ending == "full":
         return "[killed: no more of its output could be stored]"
     return f"[exit status {ending}]"
