@@ -315,3 +315,22 @@ def test_the_macos_profile_states_inner_zones_after_outer_ones(bench):
     spills = profile.index(f'(allow file-read* (subpath "{bench.agent.session.spills.folder}"))')
     assert hidden < spills and "(allow network* " not in profile and "(remote ip)" not in profile
     assert all(need in profile for need in ("trustd", "/dev/ptmx", '(remote ip "localhost:*")'))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rm conf/patch.yml; echo '[]' > conf/patch.yml",
+        "rm conf; mkdir conf; echo '[]' > conf/patch.yml",
+        "mv deep moved; mkdir -p deep/er; ln -sf /dev/null deep/er/patch.yml",
+    ],
+)
+@pytest.mark.usefixtures("sandbox")
+def test_links_to_a_settings_file_outlast_a_command(bench, command):
+    (real := bench.outside / "patch.yml").write_text(PRIVATE)
+    (bench.workspace / "deep/er").mkdir(parents=True)
+    (bench.workspace / "deep/er/patch.yml").symlink_to(real)
+    (bench.workspace / "conf").symlink_to("deep/er")
+    patch = bench.workspace / "conf/patch.yml"
+    assert "put it back" in bench.open(patches=[patch]).bash(command).text
+    assert patch.resolve() == real

@@ -18,6 +18,7 @@ from lowtide.tools.hosts import Hosts
 from lowtide.tools.process import Launch
 from lowtide.tools.sandbox import bubblewrap, caches, git, seatbelt, trial, zones
 from lowtide.tools.sandbox.history import History
+from lowtide.tools.sandbox.links import Links
 from lowtide.tools.sandbox.loopback import PrivateLoopback
 from lowtide.tools.sandbox.network import Network
 from lowtide.tools.sandbox.proxy import Proxy
@@ -26,6 +27,7 @@ from lowtide.tools.scratch import TMP
 
 _SWEEP_SECONDS = 0.2
 _MENDED = "The command deleted the git history in {folder}, so lowtide has put it back."
+_RELINKED = "The command replaced {link}, a link to lowtide's settings, so lowtide has put it back."
 
 
 class Sandbox:
@@ -37,6 +39,7 @@ class Sandbox:
         self._network: Network | None = None  # there once the sandbox is known to work
         self._preparing = asyncio.Lock()
         self._history: History | None = None
+        self._links = Links(host.settings.files)
         self._writers = 0  # the running commands that can write in the repository
         self._caches: dict[Path, dict[str, str]] = {}
         self._stand_ins: dict[str, str] | None = None
@@ -72,6 +75,8 @@ class Sandbox:
                 async with self._preparing:
                     await self._keep_history(repository, notes)
                     stack.callback(self._guard(repository, notes))
+            links = [link for link in self._links.intact() if access.level(str(link)) == "write"]
+            stack.callback(self._mend_links, links, notes)
             cache, to_caches = self._cache(host, access)
             variables, proxy = {**plain.environment, **to_caches}, None
             if not self._open_network:
@@ -81,7 +86,9 @@ class Sandbox:
                 stack.callback(listener.close)
                 variables |= network.variables(listener.port)
             kept = [self._history.copy] if self._history else []
-            mapped = zones.for_command(access, repository=repository, cache=cache, read_only=kept)
+            mapped = zones.for_command(
+                access, repository=repository, cache=cache, read_only=kept, links=links
+            )
             named = "\n".join([command, *variables.values(), *access.zones])
             wrapper, handed = self._wrapper(host, access, mapped, named)
             argv = [*network.loopback.entrance(), *wrapper, *plain.argv]
@@ -156,6 +163,11 @@ class Sandbox:
         if self._history and self._history.mend(quiet=not self._writers):
             notes.append(said := _MENDED.format(folder=self._history.repository.common))
             self._host.warn(said, code="history-restored")
+
+    def _mend_links(self, links: list[Path], notes: list[str]) -> None:
+        for link in self._links.mend(links):
+            notes.append(said := _RELINKED.format(link=link))
+            self._host.warn(said, code="link-restored", link=str(link))
 
     def _cache(self, host: Host, access: Access) -> tuple[Path, dict[str, str]]:
         """The folder that holds the caches, and the variables that lead into it."""

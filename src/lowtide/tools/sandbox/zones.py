@@ -9,7 +9,12 @@ from lowtide.tools.sandbox.git import Repository
 
 
 def for_command(
-    access: Access, *, repository: Repository | None, cache: Path, read_only: Iterable[Path]
+    access: Access,
+    *,
+    repository: Repository | None,
+    cache: Path,
+    read_only: Iterable[Path],
+    links: Iterable[Path] = (),
 ) -> list[tuple[str, Level]]:
     """Outermost first. This widens `access`, which is not for the file tools afterwards."""
     zones, guarded = access.zones, list(read_only)
@@ -24,7 +29,8 @@ def for_command(
             zones[path] = "read"
     # Renaming a folder would carry a guarded path out from under its zone. A mount point stays.
     writable = tuple(zone.rstrip("/") + "/" for zone, level in zones.items() if level == "write")
-    around = {parent for zone in zones for parent in _parents(zone) if parent.startswith(writable)}
+    kept = [*zones, *map(str, links)]
+    around = {parent for path in kept for parent in _parents(path) if parent.startswith(writable)}
     zones.update({parent: "write" for parent in around if access.level(parent) == "write"})
     return sorted(zone for zone in zones.items() if os.access(zone[0], os.F_OK))
 
