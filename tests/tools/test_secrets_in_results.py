@@ -37,7 +37,7 @@ def told(bench):
 @pytest.fixture
 def user(bench):
     home = bench.root / "user"
-    for name in (".ssh/id_ed25519", ".aws/credentials", ".netrc", ".config/gh/hosts.yml"):
+    for name in (".ssh/id_ed25519", ".aws/credentials", ".netrc", ".config/gh/hosts.yml", ".fly/a"):
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text("made-up credential\n")
     (home / "notes").write_text("a plain note\n")
@@ -49,12 +49,16 @@ def user(bench):
 def test_secret_variables_stay_out_of_commands(bench, monkeypatch, mode):
     secret = ["AWS_SECRET_ACCESS_KEY", "GITHUB_TOKEN", "PGPASSWORD", "MYSQL_PWD", "TOKEN_FOR_CI"]
     plain = {"TOKENIZERS_PARALLELISM": "false", "PASSWORD_FILE": "/a", "SHA": "0123abcd" * 5}
+    secret += ["SSHPASS", "DB_PW", "CI_JOB_JWT", "VOLC_SECRETKEY", "OSS_SK", "SLACK_WEBHOOK_URL"]
+    secret += ["BW_SESSION", "DOCKER_AUTH_CONFIG", "WALLET_MNEMONIC"]
+    plain |= {"DESKTOP_SESSION": "x11", "SALT_MASTER": "a", "LS_COLORS": "*.key=00;90:*.pw=1"}
     shaped = {"ANY": TOKEN, "PIP_INDEX_URL": "https://me:s3cret-pw-1@index.test/simple"}
+    shaped |= {"SQL": "Server=db;Password=m4de-up;", "ID": "eyJtYWRlIjoxfQ.eyJ1cCI6Mn0.c2ln"}
     for name, value in (dict.fromkeys(secret, "made-up-value-1") | plain | shaped).items():
         monkeypatch.setenv(name, value)
     bench.open(permission_mode=mode).bash("env > seen")
     seen = dict(line.partition("=")[::2] for line in (bench.workspace / "seen").read_text().split())
-    assert not seen.keys() & {*secret, "ANY"} and plain.items() <= seen.items()
+    assert not seen.keys() & {*secret, "ANY", "SQL", "ID"} and plain.items() <= seen.items()
     assert seen["PIP_INDEX_URL"] == "https://index.test/simple"
     assert "passEnv" in bench.bash("echo $GITHUB_TOKEN").text
 
@@ -77,9 +81,10 @@ def test_credential_files_are_hidden_from_every_tool(bench, user):
         call("grep", pattern="made", path="~"),
         call("grep", pattern="made", path="~/.aws"),
         call("bash", command="cat ~/notes ~/.netrc ~/.aws/* ~/.config/gh/* ~/.ssh/id_ed25519"),
+        call("read", file_path="~/.fly/a"),
     )
     assert "made-up credential" not in told(bench)
-    assert "a plain note" in results[-1].text and f"hides {user}/.ssh" in results[-1].text
+    assert "a plain note" in results[-2].text and f"hides {user}/.ssh" in results[-2].text
 
 
 @pytest.mark.usefixtures("sandbox")
@@ -113,6 +118,22 @@ def test_values_of_env_files_are_masked_while_programs_use_them(bench, name):
     assert "postgres://shop:[redacted $DATABASE_URL]@localhost/shop" in results[1].text
     assert (bench.workspace / "used").read_text() == PASSWORD
     assert path.read_bytes() == f"\ufeff{DOTENV}".encode()
+
+
+def test_short_password_is_masked_as_programs_print_it(bench):
+    bench.open(permission_mode="full-access").put(".env", "DB_PASS=hunter2\nADMIN_PASS=marlin\n")
+    dumps = ["ADMIN_PASS: marlin", '{"ADMIN_PASS": "marlin"}', "{'ADMIN_PASS': 'marlin'}"]
+    bench.put("printed", "\n".join(["login with hunter2 failed", *dumps, "a marlin is a fish"]))
+    text = bench.bash("cat printed").text
+    assert "hunter2" not in text and text.count("marlin") == 1
+
+
+def test_window_of_a_long_line_cuts_no_secret(bench):
+    secret = "".join(f"m4de{n}" for n in range(100))
+    bench.put(".env", f"SERVICE_TOKEN={secret}\n")
+    bench.put("bundle.js", f"{'x' * 500};key='{secret}';call();{'y' * 500}")
+    text = bench("grep", pattern="SERVICE|call").text
+    assert "m4de" not in text and text.count("[redacted $SERVICE_TOKEN]") == 2
 
 
 def test_no_edit_write_or_command_puts_a_mask_in_a_file(bench):

@@ -15,7 +15,9 @@ _NAME = (
 )
 _VARIABLE = (
     r"(?:^|_)(?:secrets?|(?<![be]os_)token|passw(?:or)?d|passphrase|apikey|creds)(?:_|$)"
-    r"|(?:^|_)(?:api|access|private|signing|encryption)_keys?(?:_|$)|[a-z\d]_pwd$"
+    r"|(?:^|_)(?:api|access|private|secret|signing|encryption)_?keys?(?:_|$)"
+    r"|(?:^|_)(?:jwt|bearer|oauth|salt|mnemonic|seed_phrase|auth_config)$"
+    r"|[a-z\d]_(?:pwd?|[as]k)$|^(?:sshpass|bw_session|op_session_.*)$"
 )
 _ABOUT_A_SECRET = (
     r"_(?:file|path|dir|url|uri|endpoint|name|type|header|algorithm|enabled"
@@ -25,6 +27,9 @@ _SHAPES = (
     r"://(?:[^/\s:@]*:)?([^/\s]+)@",  # the password in a URL, or a token in the user's place
     r"\b(?:Bearer|Basic) +(?=\S*[\dA-Z_=-]\S)(\S{8,})",
     r"(?<![\w-])((?:sk-|tvly-|gh[pousr]_|github_pat_|glpat-|xox[abp]-|AIza)[\w-]{12,})",
+    r"(?<![\w-])([sr]k_(?:live|test)_\w{12,}|(?:hf|npm)_[A-Za-z\d]{30,})",
+    r"(?<![\w-])(eyJ[\w-]{8,}+\.eyJ[\w-]++\.[\w-]+)",  # a JSON Web Token
+    r"(?i); ?(?:password|pwd|accountkey|sharedaccesskey)=([^;\s]+)",  # in a connection string
 )
 _LABEL = r"(?<![\w-])([\w-]{1,64})\"?(?:=|: ?)\"?(?:(?:Bearer|Basic) +)?"  # of a pair within a text
 _RANDOM = r"[\w-]{0,32}?(?=[A-Za-z]{0,20}\d)(?=\d{0,20}[A-Za-z])[A-Za-z\d]{20}[\w+=-]*"
@@ -51,7 +56,7 @@ def is_secret_variable(name: str, value: str) -> bool:
     """By its name, or because it holds a password in a URL or a token of a known kind."""
     if name.startswith("GIT_CONFIG_"):  # git refuses to run with one of a set missing
         return False
-    if has_secret_name(name):
+    if has_secret_name(name) or name.lower().endswith(("webhook", "webhook_url")):
         return bool(value)
     return any(
         not re.fullmatch(_ORDINARY, key) for shape in _SHAPES for key in re.findall(shape, value)

@@ -79,6 +79,19 @@ class Redactor:
             cut = start
         return self.data(data[:cut]), data[cut:]
 
+    def part(self, data: bytes, start: int, end: int) -> bytes:
+        """`data[start:end]`, masked. A secret that either end would cut is taken in whole."""
+        while (earlier := self._secret_across(data, start)) is not None:
+            start = earlier
+        while self._secret_across(data, end) is not None:
+            end += 1
+        return self.data(data[start:end])
+
+    @property
+    def longest(self) -> int:
+        """The bytes of the longest secret."""
+        return max((len(entry.data) for entry in self._table), default=0)
+
     def restore(self, text: str, *, held: str) -> str:
         """`text` with the values that `held` has already. Any other mask stays."""
 

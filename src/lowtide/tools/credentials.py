@@ -16,7 +16,11 @@ _USUAL = """
     .cache/huggingface/token .cache/huggingface/stored_tokens .kaggle
     .claude/.credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json
     .local/share/opencode/auth.json .pi/agent/auth.json .config/github-copilot
-    .bash_history .zsh_history .local/share/fish/fish_history
+    .claude/settings.json .codex/config.toml .qwen/oauth_creds.json .qwen/settings.json
+    .terraformrc .pulumi/credentials.json .databrickscfg .config/sops/age .config/stripe .fly
+    .wrangler/config .config/.wrangler/config .config/netlify .local/share/com.vercel.cli
+    .bash_history .zsh_history .local/share/fish/fish_history .python_history .node_repl_history
+    .psql_history .mysql_history .rediscli_history .mylogin.cnf
     .local/share/keyrings .mozilla .config/google-chrome .config/chromium Library/Keychains
 """
 # Programs need these, so they stay readable, and the secrets in them are masked.

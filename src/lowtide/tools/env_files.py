@@ -26,6 +26,9 @@ _ASSIGNMENT = (
 _NO_VALUE = r"(?i)true|false|yes|no|on|off|none|null|[01]|\$\{?\w+\}?|\$\(.*|<.*>"
 _WORD = r"[A-Za-z][a-z_-]{0,11}|[A-Z_]{1,12}"
 _SHORTEST_LINE = 16  # of a value that has several
+_SHORTEST_MIXED = 7  # of letters and digits; `sha256` and `base64` are words of the source
+# What stands before a variable's value where a shell, YAML, JSON, Python or Node prints it.
+_PRINTED = ("{}=", "{}: ", '{}": "', "{}': '", "{}: '")
 
 
 class Secret(Struct, frozen=True):
@@ -86,8 +89,11 @@ def secrets_of_variable(name: str, value: str, label: str) -> Iterator[Secret]:
             long = (line.strip() for line in lines if len(line.strip()) >= _SHORTEST_LINE)
             yield from (Secret(name, line) for line in long if "-----" not in line)
         return
-    if has_secret_name(name):
-        yield Secret(name, value, after=label if _is_weak(value) else "")
+    if has_secret_name(name) and _is_weak(value):
+        printed = (form.format(name) for form in _PRINTED)
+        yield from (Secret(name, value, after=each) for each in dict.fromkeys([label, *printed]))
+    elif has_secret_name(name):
+        yield Secret(name, value)
     if login := re.search(r"(://[^/\s:@]*:)([^/\s]+)@", value):
         password = login[2]
         if _is_weak(password) and not re.fullmatch(_NO_VALUE, password):
@@ -99,4 +105,6 @@ def secrets_of_variable(name: str, value: str, label: str) -> Iterator[Secret]:
 
 def _is_weak(value: str) -> bool:
     """Masking it everywhere would hide words of the project's source."""
-    return len(value) < SHORTEST_SECRET or bool(re.fullmatch(_WORD, value))
+    is_mixed = re.search(r"[A-Za-z]", value) and re.search(r"\d", value)
+    shortest = _SHORTEST_MIXED if is_mixed else SHORTEST_SECRET
+    return len(value) < shortest or bool(re.fullmatch(_WORD, value))

@@ -15,6 +15,7 @@ from typing import Annotated, BinaryIO, NamedTuple
 from msgspec import Meta, Struct
 
 from lowtide.core.encoding import UTF8, decode
+from lowtide.core.redactor import Redactor
 from lowtide.plugins import Host, Output, Tool, ToolCall
 from lowtide.tools import files, ripgrep
 from lowtide.tools.access import Access
@@ -101,7 +102,8 @@ async def grep(given: Grep, call: ToolCall) -> Output:
         hides = cache(access.hides)
         # ripgrep kept out of the hidden zones, but not out of a hard link into one.
         first = [match for match in matches[:_MOST_SHOWN] if not hides(match.path)]
-        lines = ripgrep.fitting(_entries(first, access, root), call.limit)
+        entries = _entries(first, access, root, call.host.session.spills.redactor)
+        lines = ripgrep.fitting(entries, call.limit)
         if (left := first[len(lines) :] + matches[_MOST_SHOWN:]) or not whole:
             count = f"{'' if whole else 'at least '}{len(left):,}"
             places = len({match.path for match in left})
@@ -146,32 +148,34 @@ def _matches(output: bytes) -> Iterator[Match]:
         yield (last := match._replace(text=None) if long else match)
 
 
-def _entries(matches: list[Match], access: Access, root: str) -> Iterator[str]:
+def _entries(matches: list[Match], access: Access, root: str, redactor: Redactor) -> Iterator[str]:
     for path, group in groupby(matches, lambda match: match.path):
         held = list(group)
-        lines = _lines(held)
+        lines = _lines(held, redactor)
         # The model knows which file it asked about.
         yield lines[0] if path == root else f"{access.name(path)}\n{lines[0]}"
         yield from lines[1:]
 
 
-def _lines(matches: list[Match]) -> list[str]:
+def _lines(matches: list[Match], redactor: Redactor) -> list[str]:
     """Those of one file."""
     if all(match.text is not None for match in matches):
-        return [_line(match, None) for match in matches]
+        return [_line(match, None, redactor) for match in matches]
     with (
         files.open_real(matches[0].path) as file,
         files.as_utf8(file, files.encoding_of(file) or UTF8, keep_cr=True) as text,
     ):
-        return [_line(match, text) for match in matches]
+        return [_line(match, text, redactor) for match in matches]
 
 
-def _line(match: Match, file: BinaryIO | None) -> str:
+def _line(match: Match, file: BinaryIO | None, redactor: Redactor) -> str:
     if match.text is not None or file is None:
         return f"{match.line}:{decode(match.text or b'', UTF8).rstrip()}"
-    before = min(_BEFORE, match.column - 1)
+    before = min(_BEFORE + redactor.longest, match.column - 1)
     file.seek(0)
     skipped = len(BOM_UTF8) if file.read(len(BOM_UTF8)) == BOM_UTF8 else 0
     file.seek(skipped + match.offset - before)
-    window = decode(file.readline(before + _AFTER), UTF8).strip("\ufffd\r\n")
+    around = file.readline(before + _AFTER + redactor.longest)
+    shown = redactor.part(around, max(0, before - _BEFORE), before + _AFTER)
+    window = decode(shown, UTF8).strip("\ufffd\r\n")
     return f"{match.line}, column {match.column}: …{window}…"
