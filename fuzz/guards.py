@@ -21,7 +21,7 @@ with atheris.instrument_imports(include=["lowtide"], enable_loader_override=Fals
     from lowtide.plugins.prefixes import is_covered, prefixes_for
     from lowtide.tools import env_files
     from lowtide.tools.sandbox.proxy import target_of
-    from lowtide.tools.sandbox.upstream import Upstream
+    from lowtide.tools.sandbox.user_proxy import UserProxy
 
 SEEDS = [
     "git push origin 'a b' 2>&1 && npm run \"x\" >/dev/null | wc -l; rm -r a~",
@@ -48,7 +48,7 @@ def host(data, text):
             continue
         assert re.fullmatch(r"[a-z0-9_.:-]+", name) and host_name(name) == name
     with suppress(OSError):
-        Upstream.chosen({"all_proxy": text, "no_proxy": text}, scheme="http", name="a", port=80)
+        UserProxy.chosen({"all_proxy": text, "no_proxy": text}, scheme="http", name="a", port=80)
 
 
 def env_file(text):

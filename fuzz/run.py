@@ -143,7 +143,7 @@ def list_models(data):
     async def answer(*_, **__):
         yield data
 
-    server = listing.Listing(SimpleNamespace(stream=answer), "/v1/chat/completions")
+    server = listing.ModelList(SimpleNamespace(stream=answer), "/v1/chat/completions")
     told = asyncio.run(server.about("m")).config
     msgspec.convert(msgspec.to_builtins(told), type(told))
     "".join(asyncio.run(server.names())).encode()

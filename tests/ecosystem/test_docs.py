@@ -42,6 +42,15 @@ def test_the_plugin_example_installs_and_answers(lowtide, server):
     assert lowtide.events(Result)[0].text == "A tide with the least range"
 
 
+@pytest.mark.parametrize("home", ["stats", "fold"], ids=["now", "first-release"])
+def test_the_stats_example_prints_a_cost(monkeypatch, tmp_path, capsys, home):
+    (code,) = examples("stats", "python")
+    monkeypatch.chdir(tmp_path)
+    Path("session.jsonl").symlink_to(DOCS.parent / "tests/session/format-1.jsonl")
+    exec(code.replace("insight.stats", f"insight.{home}"), {})
+    assert float(capsys.readouterr().out.split()[0]) > 0
+
+
 def test_the_mcp_settings_load_and_keep_their_key_hidden(lowtide):
     (text,) = examples("integrations", "yaml")
     (lowtide.workspace / "patch.yml").write_text(text)

@@ -16,7 +16,7 @@ from lowtide.insight.replay import DSH, Recording, Replay
 from lowtide.insight.replay.cache import PrefixCache
 from lowtide.insight.replay.player import Player
 from lowtide.insight.replay.sight import Need, in_sight
-from lowtide.insight.replay.standin import Setup
+from lowtide.insight.replay.standin import ReplaySetup
 from lowtide.insight.replay.suggest import suggest
 from lowtide.insight.stats import Stats
 
@@ -182,7 +182,7 @@ def test_cache_is_renewed_while_a_tool_runs_and_ages_while_the_model_writes(stor
 def test_summary_is_billed_at_the_length_asked_for_and_holds_up_no_step(story):
     work(story, 120)
     recording = Recording(story.events)
-    setup = Setup(route=recording.route, envelope=recording.envelope, recorded=True)
+    setup = ReplaySetup(route=recording.route, envelope=recording.envelope, recorded=True)
     asyncio.run((player := Player(recording, setup, ContextSettings())).play())
     logged = list(player.journal.events())
     began, paid, folded = (

@@ -8,7 +8,7 @@ from scripted import Fail
 from lowtide.agent import first_run
 from lowtide.agent.first_run import Candidate
 from lowtide.agent.options import Options
-from lowtide.agent.setup_questions import Setup
+from lowtide.agent.setup_questions import SetupQuestions
 from lowtide.config.presets import PRESETS
 from lowtide.config.settings import Settings
 
@@ -63,7 +63,7 @@ async def test_a_variable_is_named_and_other_models_stay(lowtide, server, monkey
     async def ask(question):
         return next(answers)
 
-    saved = await Setup(Options(home=lowtide.home), ask, told.append).lead()
+    saved = await SetupQuestions(Options(home=lowtide.home), ask, told.append).lead()
     settings = Settings(home=lowtide.home)
     assert list(settings.listed) == [saved, "scripted"] and settings.model().name == "scripted"
     assert settings.model().config.api_key == KEY
@@ -90,5 +90,5 @@ async def test_a_window_that_the_server_does_not_tell_is_asked_for(lowtide, serv
         return next(answers)
 
     (lowtide.home / "config.yml").unlink()
-    await Setup(Options(home=lowtide.home), ask, lambda _: None).lead()
+    await SetupQuestions(Options(home=lowtide.home), ask, lambda _: None).lead()
     assert Settings(home=lowtide.home).model().config.context_window == 64_000

@@ -95,7 +95,7 @@ def test_search_that_runs_out_of_time_goes_on_from_there(lowtide, monkeypatch):
         session.append(User(f"Task {number}", 1))
         session.append(User("the neap tide" if number % 2 else "other words", 1))
         session.close()
-    pieces = [search.find(lowtide.sessions, search.Search("neap"))]
+    pieces = [search.find(lowtide.sessions, search.SessionQuery("neap"))]
     while pieces[-1].rest:
         pieces.append(search.find(lowtide.sessions, pieces[-1].rest))
     assert len(pieces) == 4

@@ -33,7 +33,7 @@ _AUTH_REQUIRED, _INVALID, _INTERNAL = -32000, -32602, -32603
 
 async def serve(options: Options) -> None:
     """Until the editor closes stdin, or a signal comes."""
-    server = Server(options)
+    server = AcpServer(options)
     running = asyncio.create_task(acp.run_agent(cast(acp.Agent, server), observers=[server.sent]))
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(ending, running.cancel)
@@ -44,7 +44,7 @@ async def serve(options: Options) -> None:
         await asyncio.gather(*(thread.aclose() for thread in server.threads.values()))
 
 
-class Server:
+class AcpServer:
     """The SDK answers "method not found" for each method that is not here."""
 
     _client: acp.Client

@@ -27,7 +27,7 @@ class _BackedOut(Exception):
     pass
 
 
-class Setup:
+class SetupQuestions:
     def __init__(self, options: Options, ask: Questioner, tell: Callable[[str], None]) -> None:
         self._options, self._settings = options, options.settings()
         self._ask, self._tell = ask, tell

@@ -63,7 +63,7 @@ def cached_for_an_hour(given: Record | None) -> int:
     return count_of((given or {}).get("cache_creation") or {}, "ephemeral_1h_input_tokens") or 0
 
 
-def cost_of(given: Record | None) -> float | None:
+def stated_cost(given: Record | None) -> float | None:
     """The cost, if the log states one. pi writes 0 for a model whose prices it lacks."""
     cost = (given or {}).get("cost")
     cost = cost.get("total") if isinstance(cost, dict) else cost

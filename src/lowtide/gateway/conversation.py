@@ -23,7 +23,7 @@ _POLL = 0.05  # seconds
 _PASSING = 2  # messages at the end that a client may replace within one conversation
 
 
-class Step(Struct, frozen=True):
+class SentStep(Struct, frozen=True):
     """What the logging of a reply must know of its request."""
 
     position: tuple[int, int]  # of the log, when it was sent
@@ -32,7 +32,7 @@ class Step(Struct, frozen=True):
 
 class Shaped(Struct, frozen=True):
     outgoing: Outgoing
-    step: Step
+    step: SentStep
     fits_whole: bool  # whether the client's own request would fit the window
 
 
@@ -64,7 +64,7 @@ class Conversation:
                     return await self._prepared(asked, engine)
             await asyncio.sleep(_POLL)
 
-    async def recover(self, asked: Asked, step: Step, error: ModelError) -> Shaped | None:
+    async def recover(self, asked: Asked, step: SentStep, error: ModelError) -> Shaped | None:
         """A smaller request in place of one that was refused as too large, if there is any."""
         async with self.log.held():
             if self.log.position != step.position:
@@ -82,7 +82,7 @@ class Conversation:
         async with self.log.held():
             self.log.mirror.unsign()
 
-    async def record(self, terms: Terms, step: Step, reply: Reply) -> None:
+    async def record(self, terms: Terms, step: SentStep, reply: Reply) -> None:
         """Log a step's reply. If the log has gone on without it, only what it cost."""
         async with self.log.held():
             if self.log.position != step.position:
@@ -174,7 +174,9 @@ class Conversation:
         if len(messages) != len(body.messages) or not all(map(is_, messages, body.messages)):
             outgoing = outgoing.with_body(body.with_messages(body.marked([*messages])))
         fits = view.scaled(whole) + (route.max_output or 0) < (route.window or 0)
-        return Shaped(outgoing, Step(self.log.position, spared=whole - view.size), fits_whole=fits)
+        return Shaped(
+            outgoing, SentStep(self.log.position, spared=whole - view.size), fits_whole=fits
+        )
 
     async def _engine(self, terms: Terms) -> Engine:
         self._open(terms)

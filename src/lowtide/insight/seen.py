@@ -13,7 +13,7 @@ from lowtide.core.request import Request
 from lowtide.models.dialect import Dialect, dialect_of
 
 
-class Seen(Struct):
+class ContextAt(Struct):
     """What the reply `event` answered, or what any other event left behind."""
 
     view: View
@@ -30,7 +30,7 @@ def seen_at(
     *,
     seq: int = 0,
     step: int = 0,
-) -> Seen:
+) -> ContextAt:
     """At the event numbered `seq`, or else at the step numbered `step`."""
     view, events = View(), iter(events)
     for event in events:
@@ -52,7 +52,7 @@ def seen_at(
             window = view.route.window if view.route else None
             view.meter.observe(event.usage.input, view.size, window)
         more = any(isinstance(later, Reply) for later in events)
-        return Seen(view, event, steps_before, more, withheld, sure=bool(dialect))
+        return ContextAt(view, event, steps_before, more, withheld, sure=bool(dialect))
     if seq:
         raise UsageError(f"This log has no event {seq}. Reload the page.", code="stale-page")
     steps = view.totals.steps

@@ -115,7 +115,7 @@ class ChatPartial(PartialReply):
                 usage.get("cache_creation_input_tokens"),  # LiteLLM
             ),
             reasoning=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
-            billed=vendor.cost_of(usage),
+            billed=vendor.stated_cost(usage),
         )
         self.usage = counted or self.usage
 

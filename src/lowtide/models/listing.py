@@ -43,7 +43,7 @@ class Told(Struct):
     loads_on_demand: bool = False  # so it tells the window only after a request
 
 
-class Listing:
+class ModelList:
     """`endpoint` is the path that requests go to; the list of models lies beside it."""
 
     def __init__(self, transport: Transport, endpoint: str) -> None:

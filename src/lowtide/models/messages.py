@@ -78,7 +78,7 @@ class MessagesPartial(PartialReply):
             read=read,
             written=written,
             reasoning=self._counts.get("output_tokens_details", {}).get("thinking_tokens"),
-            billed=vendor.cost_of(self._counts),
+            billed=vendor.stated_cost(self._counts),
         )
 
 

@@ -14,7 +14,7 @@ from lowtide.core.events import Envelope, Item, Note, Reply, Result, ToolSpec, U
 from lowtide.core.live import Delta, Live, Retrying
 from lowtide.core.prices import Usage, cost_of
 from lowtide.core.request import Provider, Request
-from lowtide.models.accounts import cache_remedy
+from lowtide.models.explaining import cache_remedy
 from lowtide.models.mending import voids_thinking
 
 # Some models cache nothing under 4,096 tokens. They go in a tool's result, as in real work: a

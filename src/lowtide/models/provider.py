@@ -19,15 +19,15 @@ from lowtide.core.live import Emit, Notice, Retrying
 from lowtide.core.prices import Usage
 from lowtide.core.request import Request
 from lowtide.models import mending
-from lowtide.models.accounts import Accounts, cache_remedy
 from lowtide.models.dialect import Dialect
+from lowtide.models.explaining import Explainer, cache_remedy
 from lowtide.models.faults import Refusal
 from lowtide.models.misses import Misses
 from lowtide.models.stream import finished, read_into
 from lowtide.models.transport import Transport, Unreachable
 
 if TYPE_CHECKING:
-    from lowtide.models.listing import Listing
+    from lowtide.models.listing import ModelList
 
 _REPORT_SECONDS = 2  # between reports of a call that is being written
 FIRST_BACKOFF = 0.5
@@ -63,7 +63,7 @@ class HttpProvider:
         headers = _HEADERS | dialect.headers(key) | model.config.headers
         self._transport = Transport(model.base_url, headers, model.config.idle_timeout_seconds)
         self._path = dialect.path(self._transport.path)
-        self._accounts = Accounts(model, self._transport.origin + self._path)
+        self._explainer = Explainer(model, self._transport.origin + self._path)
         self._preset = preset_at(model.base_url)
         self._misses = Misses()
         self._void_before = 0  # thinking before this event has been refused
@@ -86,8 +86,8 @@ class HttpProvider:
                 self._retype(error, request)
                 wait = self._wait(request, error, retries)
                 if wait is None:
-                    raise self._accounts.explained(error) from None
-                emit(Retrying(self._accounts.cause(error), wait, error.usage, error.fault))
+                    raise self._explainer.explained(error) from None
+                emit(Retrying(self._explainer.cause(error), wait, error.usage, error.fault))
             retries += 1
             await asyncio.sleep(wait)
 
@@ -100,7 +100,7 @@ class HttpProvider:
         try:
             return await self.listing.names()
         except ModelError as error:
-            raise self._accounts.explained(error) from None
+            raise self._explainer.explained(error) from None
 
     async def greet(self) -> Reply:
         """The smallest request that shows the address, the key and the model's name to be right."""
@@ -109,17 +109,17 @@ class HttpProvider:
         try:
             return await self._mending(request, lambda _: None)
         except ModelError as error:
-            raise self._accounts.explained(error) from None
+            raise self._explainer.explained(error) from None
 
     def use(self, model: Model) -> None:
         """The same route, now that more is known of its model."""
         self.dialect = type(self.dialect)(model)
 
     @property
-    def listing(self) -> "Listing":
-        from lowtide.models.listing import Listing
+    def listing(self) -> "ModelList":
+        from lowtide.models.listing import ModelList
 
-        return Listing(self._transport, self._path)
+        return ModelList(self._transport, self._path)
 
     async def aclose(self) -> None:
         await self._transport.aclose()
@@ -152,7 +152,7 @@ class HttpProvider:
                 refused, body = body, written()
                 if body == refused:
                     raise
-                emit(Retrying(self._accounts.cause(error), 0, fault=error.fault))
+                emit(Retrying(self._explainer.cause(error), 0, fault=error.fault))
         if request.purpose == "step":
             self._void_before = void_before
             if request.cache and not guessed and _follows_results(request):

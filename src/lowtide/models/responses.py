@@ -59,7 +59,7 @@ class ResponsesPartial(PartialReply):
             read=details.get("cached_tokens"),
             written=details.get("cache_write_tokens"),
             reasoning=(usage.get("output_tokens_details") or {}).get("reasoning_tokens"),
-            billed=vendor.cost_of(usage),
+            billed=vendor.stated_cost(usage),
         )
         reason = (answer.get("incomplete_details") or {}).get("reason") or "max_output_tokens"
         self.end(reason if status == "incomplete" else status or "completed")

@@ -39,7 +39,7 @@ class Interactive:
         self._early: list[Live] | None = None
 
     async def set_up(self, options: Options) -> str | None:
-        from lowtide.agent.setup_questions import Setup
+        from lowtide.agent.setup_questions import SetupQuestions
 
         def tell(text: str) -> None:
             self.transcript.say(text)
@@ -47,7 +47,7 @@ class Interactive:
 
         self.dialogs.expected = True
         with self._printing():
-            return await Setup(options, self.dialogs.question, tell).lead()
+            return await SetupQuestions(options, self.dialogs.question, tell).lead()
 
     async def converse(self, options: Options, first: Prompt | None) -> int:
         options = structs.replace(

@@ -24,9 +24,9 @@ class Plain:
         self.dialogs = LineDialogs(self._lines, self.transcript)
 
     async def set_up(self, options: Options) -> str | None:
-        from lowtide.agent.setup_questions import Setup
+        from lowtide.agent.setup_questions import SetupQuestions
 
-        return await Setup(options, self.dialogs.question, self.transcript.say).lead()
+        return await SetupQuestions(options, self.dialogs.question, self.transcript.say).lead()
 
     async def converse(self, options: Options, first: Prompt | None) -> int:
         """Return 1 if any prompt failed, else 0. Beside a `first` one, a pipe holds no others."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _CONNECT_SECONDS = 10
 
 
-class Answer(Struct):
+class Fetched(Struct):
     response: "httpx2.Response"
     body: bytes
     cut: bool
@@ -51,7 +51,7 @@ def paused(limit: asyncio.Timeout) -> Iterator[None]:
 
 async def exchange(
     method: str, url: "httpx2.URL | str", most: int, *, proxied: bool, **request: Any
-) -> Answer:
+) -> Fetched:
     """Follows no redirect, and keeps the first `most` bytes of the body once it is unpacked."""
     import httpx2
 
@@ -67,4 +67,4 @@ async def exchange(
             body += chunk
             if len(body) > most:
                 break
-    return Answer(response, bytes(body[:most]), len(body) > most)
+    return Fetched(response, bytes(body[:most]), len(body) > most)

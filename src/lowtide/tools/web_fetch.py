@@ -64,7 +64,7 @@ def setup(host: Host, settings: Settings) -> None:
 
 async def _follow(
     given: str, call: ToolCall, settings: Settings, limit: asyncio.Timeout
-) -> tuple[str, web.Answer]:
+) -> tuple[str, web.Fetched]:
     import httpx2
 
     url, hosts = httpx2.URL(given), Hosts(call.host, private=settings.allow)
@@ -90,10 +90,10 @@ def _destination(url: "httpx2.URL") -> tuple[str, int]:
     raise ToolError(f"{url} is not an http or https URL.")
 
 
-async def _get(url: "httpx2.URL", addresses: list[Address], settings: Settings) -> web.Answer:
+async def _get(url: "httpx2.URL", addresses: list[Address], settings: Settings) -> web.Fetched:
     import httpx2
 
-    async def at(address: Address) -> web.Answer:
+    async def at(address: Address) -> web.Fetched:
         return await web.exchange(
             "GET",
             url.copy_with(host=str(address)),
@@ -109,7 +109,7 @@ async def _get(url: "httpx2.URL", addresses: list[Address], settings: Settings) 
     return await at(addresses[-1])
 
 
-def _as_text(url: str, answer: web.Answer) -> str:
+def _as_text(url: str, answer: web.Fetched) -> str:
     response = answer.response
     kind = response.headers.get("content-type", "text/plain").partition(";")[0].strip().lower()
     if "html" in kind:

@@ -44,7 +44,7 @@ class Search(Struct):
     query: str
 
 
-class Hit(Struct):
+class WebHit(Struct):
     url: str = ""
     title: str | None = None
     snippet: str | None = None
@@ -55,9 +55,9 @@ class Hit(Struct):
     publishedDate: str | None = None
 
 
-class Found(Struct):
-    results: list[Hit] | None = None
-    web: "Found | None" = None
+class ServiceAnswer(Struct):
+    results: list[WebHit] | None = None
+    web: "ServiceAnswer | None" = None
 
 
 def setup(host: Host, settings: Settings) -> None:
@@ -81,7 +81,7 @@ def completed(host: Host, settings: Settings) -> Settings:
     return structs.replace(settings, api_key=key) if settings.provider else settings
 
 
-async def _search(service: Settings, query: str) -> list[Hit]:
+async def _search(service: Settings, query: str) -> list[WebHit]:
     if not query:
         raise ToolError("The query is empty.")
     if service.provider != "searxng" and not service.api_key:
@@ -97,7 +97,7 @@ async def _search(service: Settings, query: str) -> list[Hit]:
     if status != 200:
         raise ToolError(f"{service.provider} refused the search with HTTP {status}: {said}")
     try:
-        found = msgspec.json.decode(answer.body, type=Found)
+        found = msgspec.json.decode(answer.body, type=ServiceAnswer)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise ToolError(f"{service.provider} did not answer with results: {said}") from error
     return (found.web or found).results or []
@@ -120,7 +120,7 @@ def _request(service: Settings, query: str) -> tuple[str, str, dict[str, Any]]:
     return "POST", "/tools/search", {"json": {"query": query, "count": count}, "headers": bearer}
 
 
-def _shown(hit: Hit) -> str:
+def _shown(hit: WebHit) -> str:
     date = hit.date or hit.page_age or hit.publishedDate
     title = one_line(hit.title or "", 200) + (f" ({date[:10]})" if date else "")
     text = re.sub(r"</?strong>", "", hit.snippet or hit.description or hit.content or "")

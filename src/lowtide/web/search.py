@@ -16,43 +16,43 @@ _PAGE = 30
 _PATIENCE = 1.0  # seconds of searching, before the page is shown how far it has got
 
 
-class Search(Struct):
+class SessionQuery(Struct):
     q: str = ""
     skip: Annotated[int, Meta(ge=0, lt=1 << 30)] = 0
     found: Annotated[int, Meta(ge=0, lt=_PAGE)] = 0  # by the earlier pieces of this page
 
 
-class Match(Struct):
+class FoundSession(Struct):
     listing: Listing
     view: View | None = None  # None if the log is damaged
     excerpt: str = ""
 
 
-class Piece(Struct):
+class Batch(Struct):
     """`rest` goes on where this stopped: on the same page, unless that is `full`."""
 
-    matches: list[Match]
-    rest: Search | None = None
+    matches: list[FoundSession]
+    rest: SessionQuery | None = None
     full: bool = False
 
 
-def find(sessions: Sessions, search: Search) -> Piece:
-    matches: list[Match] = []
+def find(sessions: Sessions, search: SessionQuery) -> Batch:
+    matches: list[FoundSession] = []
     deadline = None
     for passed, listing in enumerate(islice(sessions.listings(), search.skip, None), search.skip):
         found = search.found + len(matches)
         if found == _PAGE:
-            return Piece(matches, Search(search.q, skip=passed), full=True)
+            return Batch(matches, SessionQuery(search.q, skip=passed), full=True)
         if deadline and time.monotonic() >= deadline:
-            return Piece(matches, Search(search.q, skip=passed, found=found))
+            return Batch(matches, SessionQuery(search.q, skip=passed, found=found))
         deadline = deadline or time.monotonic() + _PATIENCE
         if not listing.subagent and (match := _match(sessions, listing, search.q.strip())):
             matches.append(match)
-    return Piece(matches)
+    return Batch(matches)
 
 
-def _match(sessions: Sessions, listing: Listing, wanted: str) -> Match | None:
-    match = Match(listing)
+def _match(sessions: Sessions, listing: Listing, wanted: str) -> FoundSession | None:
+    match = FoundSession(listing)
     named = wanted.casefold() in f"{listing.title} {listing.id} {listing.cwd}".casefold()
     with suppress(LowtideError, OSError):
         session = sessions.open(listing.id, writable=False)

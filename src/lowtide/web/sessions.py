@@ -39,7 +39,7 @@ async def show(request: Request) -> Response:
 
 
 def _first_page(request: Request) -> Response:
-    hub, asked = hub_of(request), query(request, search.Search)
+    hub, asked = hub_of(request), query(request, search.SessionQuery)
     worked_in = (listing.cwd for listing in islice(hub.sessions.listings(), 100))
     folders = dict.fromkeys([str(hub.workspace), *worked_in])
     default = hub.settings.find(hub.options.model)
@@ -60,7 +60,7 @@ def _first_page(request: Request) -> Response:
 
 
 def search_on(request: Request) -> Response:
-    hub, asked = hub_of(request), query(request, search.Search)
+    hub, asked = hub_of(request), query(request, search.SessionQuery)
     draw, piece = macros_of(request, "listing.html").matches, search.find(hub.sessions, asked)
     return fragment(draw(asked, piece, **side_bar(hub)))
 

@@ -129,7 +129,7 @@ class Importer(ABC):
 
     def meter(self, reply: Reply, given: Record | None) -> None:
         if usage := vendor.usage_of(given):
-            reply.usage, reply.cost = usage, vendor.cost_of(given)
+            reply.usage, reply.cost = usage, vendor.stated_cost(given)
             self._hour_writes = vendor.cached_for_an_hour(given)
 
     def result(self, call_id: object, text: str, *, error: object = False) -> Result:
@@ -146,7 +146,7 @@ class Importer(ABC):
         model: str = "",
     ) -> Attempt:
         attempt = Attempt(purpose, model or self.model, vendor.usage_of(given), time=self.now)
-        attempt.cost = vendor.cost_of(given)
+        attempt.cost = vendor.stated_cost(given)
         self._price(attempt, vendor.cached_for_an_hour(given))
         return attempt
 

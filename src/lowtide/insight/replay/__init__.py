@@ -21,7 +21,7 @@ from lowtide.insight.pricing import route_of
 from lowtide.insight.replay.comparison import Comparison, Estimate, Name
 from lowtide.insight.replay.player import Player
 from lowtide.insight.replay.recording import Recording
-from lowtide.insight.replay.standin import Setup
+from lowtide.insight.replay.standin import ReplaySetup
 from lowtide.insight.report import GATEWAY, Totals, plus
 
 __all__ = ["Comparison", "Estimate", "Recording", "Replay"]
@@ -68,7 +68,7 @@ class Replay:
         other = self.settings.compaction and self.settings.compaction.summarization_model
         self._summary_route = _route(settings, other) if other and other != route.model else None
         self._recording = recording
-        self._setup = Setup(route=route, envelope=envelope or _OUR_ENVELOPE, recorded=same)
+        self._setup = ReplaySetup(route=route, envelope=envelope or _OUR_ENVELOPE, recorded=same)
         self._beside = self._billed(recording.beside)
 
     def compare(self, *, patched: bool = False) -> Comparison:

@@ -31,7 +31,7 @@ from lowtide.core.request import Request
 from lowtide.insight.misses import started
 from lowtide.insight.replay.recording import Recording, Said
 from lowtide.insight.replay.sight import Need, in_sight
-from lowtide.insight.replay.standin import Setup, StandIn
+from lowtide.insight.replay.standin import ReplaySetup, StandIn
 from lowtide.insight.stats import credible
 
 _REREAD = 3_000  # characters on each side of what was missing
@@ -39,7 +39,7 @@ _REREAD_SOURCES = 3
 
 
 class Player:
-    def __init__(self, recording: Recording, setup: Setup, settings: ContextSettings) -> None:
+    def __init__(self, recording: Recording, setup: ReplaySetup, settings: ContextSettings) -> None:
         self._recording, self._setup = recording, setup
         self._scale = recording.scale if setup.recorded else 1.0
         self.model = StandIn(setup, self._scale)

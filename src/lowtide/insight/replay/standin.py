@@ -21,7 +21,7 @@ _TOKENS_A_SECOND = 60
 _LONGEST_STEPS = 8  # that a summary takes, whatever the log's clock says
 
 
-class Setup(Struct, frozen=True, kw_only=True):
+class ReplaySetup(Struct, frozen=True, kw_only=True):
     """The model to replay on. `route` has a window and an output limit."""
 
     route: Route
@@ -33,7 +33,7 @@ class Setup(Struct, frozen=True, kw_only=True):
 class StandIn:
     """It keeps the replay's clock. `scale` is the model's tokens for each estimated one."""
 
-    def __init__(self, setup: Setup, scale: float) -> None:
+    def __init__(self, setup: ReplaySetup, scale: float) -> None:
         self.now, self.steps, self.peak = 1.0, 0, 0
         self._setup, self._scale = setup, scale
         prices = setup.route.prices

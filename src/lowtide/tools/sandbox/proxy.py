@@ -18,7 +18,7 @@ from lowtide.plugins import Approval, Host
 from lowtide.plugins.permissions import Declined
 from lowtide.tools.hosts import Hosts, UnknownHost
 from lowtide.tools.sandbox.loopback import Loopback, Stream, copy, join
-from lowtide.tools.sandbox.upstream import Upstream
+from lowtide.tools.sandbox.user_proxy import UserProxy
 
 _CONNECT_SECONDS = 10
 _MOST_HOSTS = 100  # for one command
@@ -102,7 +102,7 @@ class Proxy:
             sending.cancel()
             server[1].close()
 
-    async def _reach(self, target: Target) -> tuple[Stream, Upstream | None]:
+    async def _reach(self, target: Target) -> tuple[Stream, UserProxy | None]:
         """A connection, and the user's proxy if that is to be sent the request itself."""
         name, port = target.name, target.port
         if (given := address_of(name)) and given.is_loopback:
@@ -112,19 +112,19 @@ class Proxy:
             await self._ask(approval)
         scheme = "https" if target.path is None else "http"
         environment = self._host.settings.environment
-        upstream = Upstream.chosen(environment, scheme=scheme, name=name, port=port)
+        user_proxy = UserProxy.chosen(environment, scheme=scheme, name=name, port=port)
         try:
             addresses = await self._hosts.addresses(name, port)
         except UnknownHost:
-            if upstream is None:
+            if user_proxy is None:
                 raise
             addresses = []
-        if upstream is None or not all(map(is_public, addresses)):
+        if user_proxy is None or not all(map(is_public, addresses)):
             return await _connect(addresses, port), None
         async with asyncio.timeout(3 * _CONNECT_SECONDS):
-            if target.path is not None and upstream.speaks_http:
-                return await upstream.connect(), upstream
-            return await upstream.tunnel(name, port), None
+            if target.path is not None and user_proxy.speaks_http:
+                return await user_proxy.connect(), user_proxy
+            return await user_proxy.tunnel(name, port), None
 
     async def _ask(self, approval: Approval) -> None:
         """Once for each host and command, however many connections it makes."""
@@ -188,12 +188,12 @@ async def _connect(addresses: list[Address], port: int) -> Stream:
     return await at(addresses[-1])
 
 
-def _forwarded(request: h11.Request, target: Target, upstream: Upstream | None) -> h11.Request:
+def _forwarded(request: h11.Request, target: Target, user_proxy: UserProxy | None) -> h11.Request:
     kept = [pair for pair in request.headers.raw_items() if pair[0].lower() not in _FOR_ONE_HOP]
     headers = [(b"Host", target.authority.encode()), *kept, (b"Connection", b"close")]
     where = target.path or "/"
-    if upstream:
-        where, headers = f"http://{target.authority}{where}", headers + upstream.headers()
+    if user_proxy:
+        where, headers = f"http://{target.authority}{where}", headers + user_proxy.headers()
     return h11.Request(method=request.method, target=where, headers=headers)
 
 

@@ -9,7 +9,7 @@ from lowtide.core.changes import FileChange
 from lowtide.core.events import FilesChanged, Logged, Rewind, TakenBack, User
 
 
-class History(Struct):
+class UndoHistory(Struct):
     prompts: list[User] = []  # those that began the turns of the conversation as it stands
     changes: dict[int, FilesChanged] = {}  # those that stand, by their number in the log
     undone: list[TakenBack] = []  # what /redo can take back, the newest last
@@ -19,8 +19,8 @@ class History(Struct):
         return [event for _, event in sorted(self.changes.items()) if event.turn >= prompt.seq]
 
 
-def history_of(events: Iterable[Logged]) -> History:
-    history, every_change = History(), {}
+def history_of(events: Iterable[Logged]) -> UndoHistory:
+    history, every_change = UndoHistory(), {}
     # The prompts as they stood from each event on, since a rewind may lead to any of them.
     moments, prompts = [0], [history.prompts]
     for event in events:

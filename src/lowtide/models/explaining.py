@@ -26,7 +26,7 @@ _WORDS: dict[Fault, tuple[str, str]] = {
 }
 
 
-class Accounts:
+class Explainer:
     def __init__(self, model: Model, url: str) -> None:
         self._model, self._url = model, url
         self._redactor = Redactor(secrets_in([model.base_url, to_builtins(model.config)]))

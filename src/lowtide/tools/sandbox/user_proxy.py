@@ -15,7 +15,7 @@ _SOCKS, _NO_LOGIN, _LOGIN, _CONNECT, _BY_NAME = 5, 0, 2, 1, 3
 _ADDRESS_BYTES = {1: 4, 4: 16}
 
 
-class Upstream:
+class UserProxy:
     def __init__(self, url: SplitResult) -> None:
         self._url = url
         self._login = [unquote(part or "").encode() for part in (url.username, url.password)]
@@ -23,7 +23,7 @@ class Upstream:
     @classmethod
     def chosen(
         cls, environment: Mapping[str, str], *, scheme: str, name: str, port: int
-    ) -> "Upstream | None":
+    ) -> "UserProxy | None":
         """The proxy that the usual variables name for this host, if any."""
 
         def variable(start: str) -> str:
