@@ -71,6 +71,8 @@ class Trace:
 
 async def through_the_agent(trace: Trace, server: Server, folder: Path) -> None:
     def recorded_tools(host: Host) -> None:
+        # So that a summary takes one step, however fast the scripted server is.
+        host.on("before_step", lambda: host.engine.compactor.settle())
         host.tools = {"recall": host.tools["recall"]}
         for name in sorted({made.name for step in trace.steps() for made in step.calls}):
 

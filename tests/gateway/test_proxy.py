@@ -199,6 +199,20 @@ def test_the_token_comes_in_a_header_or_the_path_and_goes_no_further(server, sta
     assert not any(TOKEN in f"{seen.path}{seen.headers}" for seen in server.requests)
 
 
+def test_without_a_token_it_answers_only_to_a_loopback_name(server, gateway):
+    statuses = [
+        streaming(gateway).post(headers={"host": host}).status_code
+        for host in ("rebound.example:80", "127.0.0.1.example", "localhost:1", "[::1]:1")
+    ]
+    assert statuses == [403, 403, 200, 200]
+
+
+def test_an_offer_of_http_2_loses_no_body(server, gateway):
+    agent = streaming(gateway)
+    assert agent.post(headers={"connection": "Upgrade", "upgrade": "h2c"}).status_code == 200
+    assert server.steps[0].size == len(agent.sent[0])
+
+
 def test_the_command_prints_its_url_serves_and_ends_on_a_signal(server, lowtide):
     process = lowtide.start("gateway", "--observe")  # the upstream is the listed model's
     Chat(process.stdout.readline().strip()).turn(RULE)

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import signal
 import sys
 from pathlib import Path
 
 import pytest
-from gateway.kit import RECALL, RULE, looks
+from gateway.kit import RECALL, RULE, Chat, looks
+from scripted import Say, call
 
 from lowtide.core.errors import UsageError
 from lowtide.gateway import launchers
@@ -64,9 +66,26 @@ def test_a_client_runs_through_a_gateway_and_ends_with_the_sums(server, lowtide,
 
     assert process.returncode == 7 and arguments[-3:] == ["--profile", "theirs", "--help"]
     assert RULE in server.steps[-1].text and RECALL in server.steps[-1].text and server.summaries
-    assert said.startswith("lowtide: Spent $") and said.count("\n") == 1
+    assert re.fullmatch(r"lowtide: In auto mode.*\nlowtide: Spent \$.*\n", said)
     assert not [*lowtide.user_home.iterdir(), *lowtide.workspace.iterdir()]
     assert not Path(arguments[arguments.index("--settings") + 1]).exists()
+
+
+def test_a_checkpoint_is_checked_against_the_workspace_and_follows_no_link(server, lowtide, start):
+    class Reader(Chat):
+        def run(self, name, given):
+            return seen[given["file_path"]] if name == "read" else super().run(name, given)
+
+    work, secret = lowtide.workspace.resolve(), lowtide.folder / "secret.md"
+    seen = {"kept.md": "Oak.", "changed.md": "Elm.", "link.md": "Ash.", "../secret.md": "Ash."}
+    for path, text in ((work / "kept.md", "Oak."), (work / "changed.md", "Yew.")):
+        path.write_text(text)
+    secret.write_text("Ash. Hidden.")
+    (work / "link.md").symlink_to(secret)
+    server.script(Say(calls=[call("read", file_path=name) for name in seen]), *looks(12), "Done.")
+    Reader(start(cwd=str(work)).url).turn(f"Follow {' '.join(seen)}")
+    sent = server.steps[-1].text
+    assert "Oak." in sent and "Yew." in sent and "Elm." not in sent and "Hidden" not in sent
 
 
 @pytest.mark.anyio

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import re
 import time
 from contextlib import aclosing, suppress
 from urllib.parse import urlsplit
@@ -17,6 +18,7 @@ from lowtide.gateway.exchange import Exchange, Heard
 from lowtide.gateway.formats import format_at
 from lowtide.gateway.gateway import Gateway
 from lowtide.gateway.upstream import Outgoing, TooLarge
+from lowtide.models.transport import is_loopback
 
 TOKEN_HEADER = "x-lowtide-token"
 _LONGEST_REFUSAL = 1 << 20  # bytes; a longer body is no refusal that we know
@@ -41,6 +43,10 @@ class Proxy:
         elif path is None:
             advice = f"Send it in {TOKEN_HEADER}, or as the first part of the base URL's path."
             response = self._refusal(401, "authentication_error", f"It needs its token. {advice}")
+        elif self._token is None and not _is_for_loopback(headers.get("host", "localhost")):
+            # A web page can point its own name at this machine, and so reach a keyless upstream.
+            advice = "Use 127.0.0.1, or give the gateway a token."
+            response = self._refusal(403, "permission_error", f"That is not its host. {advice}")
         elif path == "/metrics":
             response = PlainTextResponse(self._metrics.page())
         elif headers.get("upgrade", "").lower() == "websocket":
@@ -153,6 +159,10 @@ class Proxy:
     def _refusal(self, status: int, kind: str, message: str) -> Response:
         self._metrics.request("refused")
         return _error(status, kind, message)
+
+
+def _is_for_loopback(host: str) -> bool:
+    return is_loopback(re.sub(r":\d+$", "", host).strip("[]"))
 
 
 async def _body(receive: Receive, headers: Headers) -> bytes:

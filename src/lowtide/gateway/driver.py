@@ -2,27 +2,42 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager
+from functools import partial
+from pathlib import Path
 
 from msgspec import structs
 
+from lowtide.context.compaction.commit import Disk
 from lowtide.context.compaction.summary import SummaryModel
 from lowtide.context.engine import Engine
 from lowtide.context.hooks import Hooks
-from lowtide.core.errors import StorageError
 from lowtide.core.events import Reply, Summarising
 from lowtide.core.live import Emit
+from lowtide.core.redactor import Redactor
 from lowtide.core.request import Request
 from lowtide.gateway.asked import Asked, Terms
 from lowtide.gateway.own_requests import Source
 from lowtide.gateway.shared_log import SharedLog
 from lowtide.gateway.upstream import Upstream
+from lowtide.gateway.workspace import text_in
 
 # Seconds. While it writes a summary, a replica keeps saying so; if it dies, another takes over.
 _HEARTBEAT, _LEASE = 3.0, 10.0
 
 
+Guarded = Callable[[Redactor], AbstractContextManager[None]]  # it counts and swallows a failure
+
+
 class _Hooks(Hooks):
+    def __init__(self, workspace: str) -> None:
+        self._workspace = workspace
+
+    async def disk(self) -> Disk | None:
+        if not self._workspace:
+            return None
+        return Disk(read=partial(text_in, Path(self._workspace)), changed=None)
+
     def summary_ended(self, collect: Callable[[], None]) -> None:
         """Not here: nothing may be logged without the store's lock."""
 
@@ -30,8 +45,11 @@ class _Hooks(Hooks):
 class Driver:
     """Every method but `aclose` and `drop` is for use while the log is held."""
 
-    def __init__(self, log: SharedLog, upstream: Upstream) -> None:
-        self._log, self._upstream = log, upstream
+    def __init__(
+        self, log: SharedLog, upstream: Upstream, workspace: str, guarded: Guarded
+    ) -> None:
+        self._log, self._upstream, self._hooks = log, upstream, _Hooks(workspace)
+        self._guarded = guarded
         self._engine: Engine | None = None
         self._terms: Terms | None = None
         self._source: Source | None = None  # it holds the key, so it is kept only while needed
@@ -61,7 +79,7 @@ class Driver:
         self.drop()
         author = SummaryModel(terms.route.model, self._complete, terms.route.prices)
         engine = Engine(
-            journal, terms.settings, terms.route, author, hooks=_Hooks(), background=True
+            journal, terms.settings, terms.route, author, hooks=self._hooks, background=True
         )
         self._engine, self._terms = engine, terms
         return engine
@@ -118,7 +136,7 @@ class Driver:
         """Log it when it comes, so that any replica can commit it at the next request."""
         while (engine := self._engine) and (pending := engine.compactor.pending):
             await asyncio.wait([pending], timeout=_HEARTBEAT)
-            try:
+            with self._guarded(self._log.journal.redactor):
                 async with self._log.held():
                     if engine is not self._engine:
                         continue
@@ -128,9 +146,9 @@ class Driver:
                         engine.compactor.collect()
                     else:
                         self._lease(engine)
-            except (StorageError, OSError):
-                if pending.done():
-                    return  # the next request that comes here collects it
+                continue
+            if pending.done():
+                break  # the store has failed; the next request that comes here collects it
         self._let_go()
 
     def _lease(self, engine: Engine) -> None:
@@ -139,7 +157,7 @@ class Driver:
     async def _keep_warm(self, engine: Engine) -> None:
         """Until a request comes, to this replica or another, or it no longer pays."""
         position, touched = self._log.position, None
-        with suppress(StorageError, OSError):
+        with self._guarded(self._log.journal.redactor):
             while (upkeep := engine.upkeep()) and touched != engine.view.cache.touched:
                 await asyncio.sleep(upkeep.at - engine.journal.clock())
                 async with self._log.held():

@@ -69,7 +69,7 @@ class Gateway:
             return Exchange(outgoing)
         asked, shaped, name = None, None, ""
         redactor = Redactor(credentials(headers))
-        with self.metrics.delay.time(), self._guarded(redactor):
+        with self.metrics.delay.time(), self._failing_open(redactor):
             asked = await self._understood(format, outgoing, headers)
             name, shaped = await self._shape(asked)
         if asked is None or shaped is None:
@@ -85,7 +85,7 @@ class Gateway:
             asked,
             shaped,
             conversation=partial(self._conversation, name),
-            guarded=partial(self._guarded, redactor),
+            guarded=partial(self._bookkeeping, redactor),
             refused=partial(self._failed, "rewrite_refused", redactor),
         )
 
@@ -122,7 +122,9 @@ class Gateway:
         held = self._conversations
         if (conversation := held.pop(name, None)) is None:
             log = SharedLog(name, self.store, partial(self._written, name))
-            conversation = Conversation(log, Driver(log, self.upstream), self._cwd)
+            conversation = Conversation(
+                log, Driver(log, self.upstream, self._cwd, self._bookkeeping), self._cwd
+            )
         self._make_room()
         held[name] = conversation
         return conversation
@@ -142,7 +144,7 @@ class Gateway:
         self._logged(name)
 
     @contextmanager
-    def _guarded(self, redactor: Redactor) -> Iterator[None]:
+    def _failing_open(self, redactor: Redactor) -> Iterator[None]:
         try:
             yield
         except TooLarge:
@@ -156,10 +158,18 @@ class Gateway:
         except Exception as error:  # a fault of ours must not be the client's
             self._failed("engine", redactor, error)
 
+    @contextmanager
+    def _bookkeeping(self, redactor: Redactor) -> Iterator[None]:
+        """Around work that no request hangs on, such as logging a reply."""
+        try:
+            yield
+        except Exception as error:
+            self.metrics.unlogged.inc()
+            self._notice(f"Something could not be logged: {_said(error, redactor)}.")
+
     def _failed(self, cause: Cause, redactor: Redactor, error: Exception) -> None:
         self.metrics.failed_open(cause)
-        plain = isinstance(error, LowtideError | UnknownModel | OSError)
-        said = one_line(redactor.text(str(error) if plain else repr(error)), 300).rstrip(".")
+        said = _said(error, redactor)
         why = {
             "unknown_model": f"the window of the model `{said}` is not known. List it in the "
             "settings, with its contextWindow",
@@ -174,3 +184,8 @@ class Gateway:
         if text and text not in self._told and len(self._told) < _MOST_NOTICES:
             self._told.add(text)
             self._tell(text)
+
+
+def _said(error: Exception, redactor: Redactor) -> str:
+    plain = isinstance(error, LowtideError | UnknownModel | OSError)
+    return one_line(redactor.text(str(error) if plain else repr(error)), 300).rstrip(".")

@@ -42,6 +42,7 @@ class Launch(Struct):
     recall: bool = True
     environment: dict[str, str] = {}
     bases: dict[str, str] = {}
+    advice: str = ""  # for the user, before the client starts
 
     def through(self, provider: str, base: str) -> str:
         """What to give the client in place of the base URL `base`."""
@@ -101,6 +102,9 @@ def claude(launch: Launch) -> None:
     )
     flags = []
     if launch.recall:
+        chosen = ("-p", "--print", "--permission-mode")
+        if not any(each.startswith(chosen) for each in launch.arguments):
+            launch.advice = "In auto mode, or with a subscription, requests are only observed."
         settings.setdefault("permissions", {}).setdefault("allow", []).append(
             "mcp__lowtide__recall"
         )

@@ -33,6 +33,7 @@ class Metrics:
         self._responses = counter("responses", "Responses, as the client got them.", "ending")
         self._tokens = counter("tokens", "Tokens that the upstream reported.", "kind")
         self._cost = counter("cost_usd", "What the requests cost.", "purpose")
+        self.unlogged = counter("unlogged", "Replies and summaries that could not be logged.")
         self._folds = counter("folds", "Checkpoints committed.")
         self._spared = counter("spared_tokens", "Prompt tokens that were not sent.")
         self.open = Gauge("lowtide_open_requests", "Requests being served.", registry=registry)

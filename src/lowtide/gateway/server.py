@@ -38,6 +38,7 @@ async def serving(proxy: Proxy, listener: socket.socket, grace: int) -> AsyncIte
         proxy,
         interface="asgi3",
         lifespan="off",
+        http="h11",  # httptools drops the body of a request that offers an upgrade, as Java's do
         ws="none",
         log_config=None,
         log_level="critical",

@@ -46,6 +46,8 @@ async def wrap(
             raise UsageError(
                 f"The settings of {client} are malformed ({error}). Mend them."
             ) from None
+        if launch.advice:
+            tell(launch.advice)
         gateway = Gateway(
             settings,
             store,
