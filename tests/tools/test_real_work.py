@@ -120,3 +120,9 @@ def test_a_days_work_needs_one_answer_for_each_host(bench, registry, monkeypatch
 def test_a_host_that_is_not_allowed_fails_without_a_long_wait(bench, registry, command):
     text = bench.bash(command, timeoutMs=30_000).text
     assert "--allow-host npm.test" in text and "[exit status" in text
+
+
+def test_so_does_a_registry_on_the_users_loopback(bench, registry):
+    install = f"npm view --registry http://{registry} tides@1.0.0 dist"
+    assert "--allow-host localhost:" in bench.bash(install, timeoutMs=30_000).text
+    assert "tides.tgz" in bench.open(allow_hosts=[registry]).bash(install).text

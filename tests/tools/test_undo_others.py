@@ -138,3 +138,21 @@ def test_a_commit_from_a_subfolder_is_said_to_stand(bench):
     bench.open(workspace=bench.workspace / "inner", permission_mode="full-access")
     bench.say("Go.", bash(commit), "Done.")
     assert "Commits and checkouts stand" in bench.say("/undo").text
+
+
+def test_what_a_command_did_before_a_kill_is_undone(lowtide, server):
+    (path := lowtide.workspace / "a").write_text("old")
+    server.script(bash("sleep 0.25; echo new > a; kill -9 $PPID"))
+    lowtide.run("Go.", status=-9)
+    assert "Restored 1 file: a" in lowtide.run("/undo", "--continue").stdout
+    assert path.read_text() == "old"
+
+
+def test_a_submodules_link_comes_back_and_a_lost_cache_of_the_users_is_named(bench):
+    link = bench.put("lib/.git", "gitdir: ../.git/modules/lib\n")
+    bench.put(".gitignore", "*_cache/\n")
+    for name in ("model_cache/x", ".ruff_cache/x"):
+        bench.put(name, "")
+    bench.say("Go.", bash("rm -r lib model_cache .ruff_cache"), "Done.")
+    assert "not covered by snapshots: model_cache/\n" in bench.say("/undo").text
+    assert link.read_text() == "gitdir: ../.git/modules/lib\n"

@@ -9,6 +9,12 @@ from lowtide.tools.sandbox.loopback import Listener, Loopback, PrivateLoopback, 
 
 _MACHINE = Loopback()
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
+_FOR_NODE = {
+    "NODE_USE_ENV_PROXY": "1",
+    # Or npm spends 70 s, in silence, on a port that only the user can open.
+    "npm_config_fetch_retry_mintimeout": "1000",
+    "npm_config_fetch_retry_maxtimeout": "3000",
+}
 
 
 class Network:
@@ -36,7 +42,7 @@ class Network:
         variables = dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{proxy_port}")
         variables["no_proxy"] = "" if self._whole_machine else "localhost,127.0.0.1,::1,0.0.0.0"
         upper = {name.upper(): value for name, value in variables.items()}
-        return variables | upper | {"NODE_USE_ENV_PROXY": "1"}
+        return variables | upper | _FOR_NODE
 
     def publish(self, port: int) -> int:
         """Let the machine's programs reach `port`. Return the port at which they do."""

@@ -22,7 +22,7 @@ from lowtide.tools.undo.restoring import Restored
 
 _PARTS = ("both", "files", "conversation")
 _CONTESTED = ("keep", "force")
-_NAMED_TO_MODEL = 30
+_MOST_NAMED = 30  # paths, where one must act on each
 _CANCELLED = "Nothing was changed."
 
 
@@ -166,7 +166,7 @@ class Commands:
         journal = self._host.session.path.with_name("undo-steps")
         planned = await asyncio.to_thread(restoring.plan, changes, disk, journal)
         if planned.contested and contested is None and self._host.questioner:
-            paths = named([step.path for step in planned.contested])
+            paths = named([step.path for step in planned.contested], _MOST_NAMED)
             title = f"Someone else has changed {paths} meanwhile."
             contested = await self._host.ask(Question(title, _KEEP_OR_FORCE, code="undo-contested"))
             if contested not in _CONTESTED:
@@ -195,14 +195,14 @@ class Commands:
     def _note_restored(self, restored: Restored, how: str) -> None:
         if paths := [file.path for file in files_among(restored.files)]:
             self._host.session.note(
-                f"The user has put these files back {how}: {named(paths, _NAMED_TO_MODEL)}."
+                f"The user has put these files back {how}: {named(paths, _MOST_NAMED)}."
             )
 
     def _note_left(self, paths: list[str]) -> None:
         if paths:
             self._host.session.note(
                 "These files have changed since the last message above, so read them before you "
-                f"rely on them: {named(paths, _NAMED_TO_MODEL)}."
+                f"rely on them: {named(paths, _MOST_NAMED)}."
             )
 
 
@@ -254,16 +254,19 @@ def _report(restored: Restored) -> list[str]:
     if removed := [file for file in files if not file.after]:
         lines.append(f"Removed {summary(removed)}")
     if restored.kept:
-        lines.append(f"Left as they are, since someone else changed them: {named(restored.kept)}")
+        kept = named(restored.kept, _MOST_NAMED)
+        lines.append(f"Left as they are, since someone else changed them: {kept}")
     if failed := [f"{path} ({why})" for path, why in restored.failed.items()]:
-        lines.append(f"Could not restore {named(failed)}")
+        lines.append(f"Could not restore {named(failed, _MOST_NAMED)}")
     return lines
 
 
 def _not_covered(turns: Sequence[FilesChanged], *, unwatched: bool = True) -> list[str]:
     changed = sorted({path for turn in turns for path in turn.uncovered})
     folders = sorted({path for turn in turns for path in turn.unwatched}.difference(changed))
-    lines = [f"Changed, but not covered by snapshots: {named(changed)}"] if changed else []
+    lines = []
+    if changed:
+        lines.append(f"Changed, but not covered by snapshots: {named(changed, _MOST_NAMED)}")
     if ".git" in changed:
         lines.append("Commits and checkouts stand. `git reflog` lists them.")
     if "." in folders:

@@ -1,5 +1,6 @@
 """What differs between two snapshots, and between two versions of a file."""
 
+import re
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -14,6 +15,7 @@ from lowtide.tools.undo.snapshot import Entry, Manifest
 
 MOST_COMPARED = 200  # files
 _LARGEST_COMPARED = 2 << 20
+_UNMISSED = re.compile(r"__pycache__|\.\w+_cache")  # such as .pytest_cache
 
 
 class Differences(Struct):
@@ -38,7 +40,7 @@ def manifests(before: Manifest, after: Manifest) -> Differences:
 
 
 def _left_out(name: str, old: Entry | None, new: Entry | None, found: Differences) -> None:
-    if name.endswith(("__pycache__", "_cache")):  # nobody wants these back
+    if _UNMISSED.fullmatch(name.rpartition("/")[2]):
         return
     is_folder = any(entry and stat.S_ISDIR(entry.mode) for entry in (old, new))
     if not (old and new) or old.stamp != new.stamp:

@@ -29,8 +29,10 @@ class Periods(Struct):
                 start = self.ended.pop()[0] if adjoins else self.since
                 self.ended.append((start, time.time_ns()))
 
-    def cut(self) -> None:
-        """The process died, so nobody knows when its last calls ended."""
+    def cut(self, moment: int) -> None:
+        """The process had died by then, and its calls with it."""
+        if self.running:
+            self.ended.append((self.since, moment))
         self.running = 0
 
     def pause(self) -> int:

@@ -32,6 +32,7 @@ from lowtide.tools.undo.snapshot import Camera, Manifest, TooLarge
 _PATIENCE = 2.0  # seconds that a command waits before the user is told why
 _QUICK = 20_000  # paths that a snapshot looks at in about a tenth of a second
 _PAUSE_A_PATH = 250_000  # nanoseconds; a look at the workspace adds a fiftieth to such a pause
+_PULSE = 0.1  # seconds between the signs of life that tell, after a crash, when it happened
 _MOVES = re.compile(r"\b(?:mv|move|rename)\b|--remove-source")
 
 
@@ -99,15 +100,16 @@ class Recorder:
         try:
             for given in call.effect.changed:
                 self._hold(turn, call.host, given)
-            self._save(turn)
         except OSError as error:
-            self._say_once(f"/undo may not cover this turn: {error.strerror}.")
+            self._warn_of(error)
+        pulse = asyncio.create_task(self._pulse())
         try:
             with turn.working.one():
+                self._save(turn)
                 yield
         finally:
-            with suppress(OSError):
-                self._save(turn)
+            pulse.cancel()
+            self._save(turn)
 
     async def end_turn(self) -> None:
         turn, snapshot, self._turn, self._snapshot = self._turn, self._snapshot, None, None
@@ -122,12 +124,12 @@ class Recorder:
                 return
             try:
                 turn = msgspec.msgpack.decode(self._saved_turn.read_bytes(), type=_Turn)
+                turn.working.cut(self._saved_turn.stat().st_mtime_ns + TICK + int(_PULSE * 1e9))
             except (OSError, ValueError):
                 turn = None
             if turn is None or turn.workspace != bytes(self._host.workspace):
                 self._unrecorded = False
                 return
-            turn.working.cut()
             before = Manifest.load(self._saved_snapshot) if turn.has_snapshot else None
             await self._record(turn, before)
 
@@ -188,8 +190,17 @@ class Recorder:
         return _Turn(number, bytes(self._host.workspace), Periods(began))
 
     def _save(self, turn: _Turn) -> None:
-        with replacing(self._saved_turn) as file:
-            file.write(msgspec.msgpack.encode(turn))
+        try:
+            with replacing(self._saved_turn) as file:
+                file.write(msgspec.msgpack.encode(turn))
+        except OSError as error:
+            self._warn_of(error)
+
+    async def _pulse(self) -> None:
+        with suppress(OSError):
+            while True:
+                await asyncio.sleep(_PULSE)
+                os.utime(self._saved_turn)
 
     def _hold(self, turn: _Turn, host: Host, given: str) -> None:
         """Keep the file that an edit names, and note the folders that it will make."""
@@ -291,6 +302,9 @@ class Recorder:
             if not (name := name.rpartition("/")[0]):
                 return False
         return self._saved_by_another(name, turn)
+
+    def _warn_of(self, error: OSError) -> None:
+        self._say_once(f"/undo may not cover this turn: {error.strerror}.")
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:

@@ -144,7 +144,7 @@ class Camera:
                 name, found = waiting.pop()
                 if name in self._private or files.is_draft(name):
                     continue
-                if name == ".git" or name.endswith("/.git"):
+                if name == ".git" or (name.endswith("/.git") and stat.S_ISDIR(found.st_mode)):
                     yield from _reflog(name, self._workspace / name)
                     continue
                 if not stat.S_ISDIR(found.st_mode):
