@@ -7,6 +7,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Literal
 
+import PIL.Image
 import pytest
 from scripted import Fail, Say, Stall, call
 from work import reads
@@ -98,3 +99,12 @@ async def test_clear_session_runs_micro_compaction_by_hand(lowtide, server):
         assert agent.clear_session() > 1_500
         await agent.run("Go on.")
     assert server.steps[-1].text.count("result cleared") == 2
+
+
+def test_images_are_attached_by_a_program_and_on_the_command_line(lowtide, server):
+    lowtide.configure(images=True)
+    PIL.Image.new("RGB", (2400, 24)).save(wide := lowtide.workspace / "wide.png")
+    api.run("Which?", images=["wide.png", wide.read_bytes()], workspace=lowtide.workspace)
+    lowtide("run", "--image", "wide.png", "--until", "true", "And this?")
+    assert [sum(message.images for message in seen.messages) for seen in server.steps] == [2, 1]
+    assert "gone.png" in lowtide("run", "--image", "gone.png", "This?", status=2).stderr

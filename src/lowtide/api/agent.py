@@ -20,6 +20,7 @@ from lowtide.core.outcome import Outcome
 from lowtide.plugins import Host, Tool
 from lowtide.plugins.commands import Questioner
 from lowtide.plugins.permissions import MODES, Asker, Mode
+from lowtide.tools.images import Sources, attached
 
 
 class AgentOptions(TypedDict, total=False):
@@ -57,13 +58,18 @@ class RunFailed(LowtideError):
 
 
 def run(
-    prompt: str, *, data: str = "", until: str | None = None, **options: Unpack[AgentOptions]
+    prompt: str,
+    *,
+    data: str = "",
+    images: Sources = (),
+    until: str | None = None,
+    **options: Unpack[AgentOptions],
 ) -> Answer:
     """One turn, from synchronous code."""
 
     async def once() -> Answer:
         async with Agent(**options) as agent:
-            return await agent.run(prompt, data=data, until=until)
+            return await agent.run(prompt, data=data, images=images, until=until)
 
     return wait(once())
 
@@ -106,28 +112,33 @@ class Agent:
         """The prompts that wait, by the ids that `withdraw` takes."""
         return {seq: queued.text for seq, queued in self._agent.session.view.queue.items()}
 
-    async def run(self, prompt: str, *, data: str = "", until: str | None = None) -> Answer:
+    async def run(
+        self, prompt: str, *, data: str = "", images: Sources = (), until: str | None = None
+    ) -> Answer:
         """Run a prompt or a slash command, after any that came before it.
 
         `data` goes with it as piped input does. Work goes on until the command `until` passes.
         """
         if until is not None:
             prompt = goal_command(prompt, until, max_steps=self._options.max_steps)
-        return self._answer(await self._agent.submit(prompt, data=data, queue=True))
+        admitted = attached(self._agent.host, images)  # in no thread, so prompts keep their order
+        outcome = await self._agent.submit(prompt, images=admitted, data=data, queue=True)
+        return self._answer(outcome)
 
-    async def steer(self, message: str) -> Answer:
+    async def steer(self, message: str, *, images: Sources = ()) -> Answer:
         """Deliver `message` at the running turn's next step, and return that turn's answer."""
-        return self._answer(await self._agent.submit(message))
+        admitted = attached(self._agent.host, images)
+        return self._answer(await self._agent.submit(message, images=admitted))
 
     def withdraw(self, queued: int | None = None) -> list[str]:
         """Take back one waiting prompt, or all of them, and return their texts."""
         return self._agent.withdraw(queued)
 
-    async def stream(self, prompt: str) -> AsyncGenerator[Live | Answer]:
+    async def stream(self, prompt: str, *, images: Sources = ()) -> AsyncGenerator[Live | Answer]:
         """`run`, as its events and last its `Answer`. Closing the stream interrupts the turn."""
         events: asyncio.Queue[Live | None] = asyncio.Queue()
         unsubscribe = self._agent.subscribe(events.put_nowait)
-        work = asyncio.create_task(self.run(prompt))
+        work = asyncio.create_task(self.run(prompt, images=images))
         work.add_done_callback(lambda _: events.put_nowait(None))
         try:
             while (event := await events.get()) is not None:

@@ -18,11 +18,13 @@ from lowtide.core.events import Checkpoint
 from lowtide.core.live import Emit, Live
 from lowtide.core.outcome import Outcome
 from lowtide.core.text import inert
+from lowtide.tools.images import Sources, attached
 
 
 @click.command()
 @click.argument("task")
 @click.argument("wait", metavar="[-]", required=False)
+@click.option("--image", "images", metavar="FILE", multiple=True, help="Attach an image.")
 @click.option("--until", metavar="COMMAND", help="Keep working until COMMAND succeeds.")
 @click.option(
     "--max-minutes",
@@ -35,6 +37,7 @@ from lowtide.core.text import inert
 def command(
     task: str,
     wait: str | None,
+    images: tuple[str, ...],
     until: str | None,
     max_minutes: float | None,
     as_json: bool,
@@ -57,7 +60,8 @@ def command(
     if until is not None:
         task = goal_command(task, until, max_steps=options.max_steps, max_minutes=max_minutes)
     listener = _print_event if as_json else _print_line
-    outcome, session = until_signalled(_run(task, data, options, listener), on_interrupt=True)
+    work = _run(task, options, data=data, images=images, listener=listener)
+    outcome, session = until_signalled(work, on_interrupt=True)
     if as_json:
         stated = {key: value for key, value in structs.asdict(outcome).items() if value}
         show_json({"type": "outcome", "text": "", **stated, "session": session}, indent=-1)
@@ -67,11 +71,14 @@ def command(
         show("\n\n".join(filter(None, [outcome.text, outcome.prefill])))
 
 
-async def _run(task: str, data: str, options: Options, listener: Emit) -> tuple[Outcome, str]:
+async def _run(
+    task: str, options: Options, *, data: str, images: Sources, listener: Emit
+) -> tuple[Outcome, str]:
     async with await Agent.open(options, listener) as agent:
         if header := agent.session.view.header:
             listener(header)  # so that a reader of the stream has the session's id early
-        return await agent.submit(task, data=data), agent.session.id
+        outcome = await agent.submit(task, images=attached(agent.host, images), data=data)
+        return outcome, agent.session.id
 
 
 def _print_event(event: Live) -> None:

@@ -2,14 +2,18 @@
 
 import io
 import warnings
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from lowtide.core.errors import ToolError
+from lowtide.core.errors import ToolError, UsageError
 from lowtide.core.events import Image
 from lowtide.plugins import Host, Output
 
 if TYPE_CHECKING:
     import PIL.Image
+
+Sources = Sequence[str | Path | bytes]  # of images: files, or their content
 
 MOST_BYTES = 64 << 20  # of what is taken in
 MOST_PIXELS = 80_000_000
@@ -36,6 +40,23 @@ def admit(host: Host, data: bytes, name: str = "The image") -> Image:
     A large image takes a good part of a second, so call this in a thread.
     """
     return _admit(host, data, name)[0]
+
+
+def attached(host: Host, sources: Sources) -> list[Image]:
+    """`admit` the images that come with a prompt. A relative path starts at the workspace."""
+    if isinstance(sources, str | bytes | Path):
+        raise UsageError("`images` is a list, even of one.")
+    images = []
+    for source in sources:
+        try:
+            if isinstance(source, bytes):
+                images.append(admit(host, source))
+            else:
+                with (host.workspace / Path(source).expanduser()).open("rb") as file:
+                    images.append(admit(host, file.read(MOST_BYTES + 1), str(source)))
+        except OSError as error:
+            raise UsageError(f"Cannot read the image {error.filename}: {error.strerror}.") from None
+    return images
 
 
 def show(host: Host, name: str, data: bytes) -> Output:
