@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scripted import Fail, Say, Stall, call
-from work import breaks, heard, reached, work
+from work import breaks, heard, prose, reached, work
 
 from lowtide.agent.goal_options import goal_command, parse_goal
 from lowtide.core.errors import UsageError
@@ -183,6 +183,21 @@ def test_wrong_goal_is_refused_with_the_usage(wrong):
 def test_any_task_and_check_survive_the_command(text, until):
     goal = parse_goal(goal_command(text, until, max_steps=3).removeprefix("/goal"))
     assert (goal.text, goal.until, goal.max_steps) == (text.strip(), until, 3)
+
+
+async def test_a_long_plan_stays_whole_through_folds_before_and_after_it_is_accepted(
+    lowtide, server
+):
+    plan = prose("step", 4_000).strip()
+    async with lowtide.agent() as agent:
+        server.script(f"<plan>\n{plan}\n</plan>")
+        await agent.submit("/plan Record the tides.")
+        for prompt in ("Check it once more.", "/plan accept"):
+            await work(agent, lowtide, 8, prompt=prompt)
+            await agent.submit("/compact")
+            await agent.submit("Go on.")
+            assert plan in server.steps[-1].text
+    assert len(heard(agent, Checkpoint)) >= 2
 
 
 async def test_a_goal_may_be_a_prompt_command_and_no_other(lowtide, server):

@@ -16,6 +16,7 @@ from lowtide.plugins import Choice, Command, Host, Prefill, Prompt, Question, To
 
 _MODE = "plan-mode"  # the key of its state, of its note, and of its hold on the permission mode
 _PLAN = "plan"  # the key of the accepted plan's note, and of its state
+_PROPOSED = "plan-proposed"  # the key of the note with the plan that awaits a decision
 _PRESENTED = re.compile(r"^[ \t]*<plan>(.*)</plan>", re.DOTALL | re.MULTILINE)
 _GO = "I accept the plan. Carry it out."
 _NEXT = "/plan accept starts the work, /plan edit changes the plan, and /plan off drops it."
@@ -117,12 +118,11 @@ class _PlanMode:
         """Notes carry the mode, so the system prompt and the tools stay as they are."""
         session = self._host.session
         if self._planning:
-            edited = (
-                self._planning.edited and f"\nThe user has edited it to:\n{self._planning.plan}"
-            )
-            session.note(prompt("plan-mode") + (edited or ""), _MODE)
+            session.note(prompt("plan-mode"), _MODE)
+            self._note_proposal()
         elif _MODE in session.view.notes:
             session.note("", _MODE)
+            self._note_proposal()
             session.note("Plan mode is off.")
 
     def follow(self, event: Live) -> None:
@@ -172,7 +172,7 @@ class _PlanMode:
 
     def _accept(self, *, fresh: bool) -> None:
         host, planning = self._host, self._presented()
-        most = shares.NOTES.of(shares.room(host.session.view, host.engine.budget))
+        most = shares.PLAN.of(shares.room(host.session.view, host.engine.budget))
         if (size := estimate(planning.plan)) > most:
             host.warn(
                 f"The plan has {size:,} tokens, and a checkpoint repeats at most {most:,}. "
@@ -186,8 +186,9 @@ class _PlanMode:
         host, accepted, self._accepted = self._host, self._accepted, None
         if accepted is None:
             return
-        edited = ", after editing it" if accepted.edited else ""
-        host.session.note(prompt("plan-accepted", plan=accepted.plan, edited=edited), _PLAN)
+        edited = ", after editing it. It replaces the one that you gave" if accepted.edited else ""
+        text = prompt("plan-accepted", plan=accepted.plan, edited=edited)
+        host.session.note(text, _PLAN, vital=True)
         number = str(host.session.view.notes[_PLAN].seq)
         host.save(_PLAN, {**(host.state(_PLAN) or {}), number: accepted.plan})
         if self._fresh:
@@ -217,6 +218,15 @@ class _PlanMode:
     def _set(self, planning: Planning | None) -> None:
         self._host.save(_MODE, msgspec.to_builtins(planning))
         self._hold(planning)
+        self._note_proposal()
+
+    def _note_proposal(self) -> None:
+        """The model is shown the user's edits now, and its own plan again after a fold."""
+        planning = self._planning
+        plan, edited = (planning.plan, planning.edited) if planning else ("", False)
+        whose = "as the user has edited it" if edited else "as you presented it"
+        text = plan and f"The plan, {whose}. It is not accepted yet.\n{plan}"
+        self._host.session.note(text, _PROPOSED, shown=edited, vital=True)
 
     def _hold(self, planning: Planning | None) -> None:
         self._planning = planning

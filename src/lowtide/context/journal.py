@@ -51,12 +51,14 @@ class Journal(ABC):
         for listener in tuple(self.listeners):
             listener(event)
 
-    def note(self, text: str, key: str | None = None, *, shown: bool = True) -> None:
+    def note(
+        self, text: str, key: str | None = None, *, shown: bool = True, vital: bool = False
+    ) -> None:
         """Tell the model something without touching the cached prefix. See `Note`."""
         text = clean(f"<harness>\n{escaped(text)}\n</harness>") if text else ""
         held = self.view.notes.get(key) if key else None
         if text != (held.text if held else ""):
-            self.append(Note(text, message_tokens(text), key, shown))
+            self.append(Note(text, message_tokens(text), key, shown=shown, vital=vital))
 
     def find(self, seq: int) -> Logged | None:
         return next((event for event in self.events() if event.seq == seq), None)

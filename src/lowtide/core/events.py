@@ -125,12 +125,14 @@ class Note(Event, tag="note"):
 
     The latest note of each `key` is repeated in every checkpoint; an empty `text` withdraws it.
     A note that is not `shown` waits for the next checkpoint: the model knows it already.
+    One that is `vital`, such as a plan, has a large share of the checkpoint, apart from the rest.
     """
 
     text: str
     tokens: Count
     key: str | None = None
     shown: bool = True
+    vital: bool = False
 
 
 class Reply(Event, tag="reply"):

@@ -55,7 +55,7 @@ def commit(view: View, summary: Summary, budget: Budget, disk: Disk | None) -> C
         last_said=ledger.last_said(earlier, span),
     )
     opening, closing = record.opening(view, kept), record.closing(view, through)
-    standing = record.standing(view, through, shares.NOTES.of(room))
+    standing = record.standing(view, through, room)
     quoted_tokens = sum(quote.tokens for quote in kept.quotes)
     essential = quoted_tokens + tokens.estimate(opening + standing + summary.text + closing)
 

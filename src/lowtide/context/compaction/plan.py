@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from lowtide.context.budget import Budget
-from lowtide.context.compaction import quotes, shares
+from lowtide.context.compaction import quotes, record, shares
 from lowtide.context.extension import Fold
 from lowtide.context.view import View
 from lowtide.core import tokens
@@ -89,7 +89,9 @@ def prepare(
         # A checkpoint must be smaller than what it replaces.
         staying = _FRAME + tokens.estimate("".join(view.pins))
         staying += sum(quote.tokens for quote in quotes.quoted(view, span, room).quotes)
-        staying += min(sum(note.tokens for note in view.notes.values()), shares.NOTES.of(room))
+        staying += sum(
+            min(note.tokens, cap) for note, cap in record.capped(view.notes.values(), room)
+        )
         gain = sum(item.tokens for item in span) - staying
         if gain < min(least, longest // 2):
             raise NothingToFold("Folding would free too little: the ledger keeps nearly all of it.")

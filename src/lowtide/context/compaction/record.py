@@ -1,13 +1,14 @@
 """A checkpoint as the model reads it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
 from lowtide.context import markers
+from lowtide.context.compaction import shares
 from lowtide.context.fairness import level
 from lowtide.context.view import View
 from lowtide.core import tokens
-from lowtide.core.events import Excerpt, Ledger
+from lowtide.core.events import Excerpt, Ledger, Note
 from lowtide.core.prompts import prompt
 
 
@@ -27,16 +28,24 @@ def closing(view: View, through: int) -> str:
     return f"{state}\n</checkpoint>"
 
 
-def standing(view: View, through: int, budget: int) -> str:
+def standing(view: View, through: int, room: int) -> str:
     """The pins, and the latest note of each kind that the tail does not hold."""
     in_tail = {item.seq for item in view.items if item.seq > through}
     notes = [note for note in view.notes.values() if note.seq not in in_tail]
-    cap = level([note.tokens for note in notes], budget)
     blocks = [markers.pinned(pin) for pin in view.pins]
-    for note in notes:
+    for note, cap in capped(notes, room):
         start = f"{tokens.head(note.text, cap - 20)}\n{view.pointer('more', note.seq)}\n</harness>"
         blocks.append(note.text if note.tokens <= cap else start)
     return "".join(f"{block}\n" for block in blocks)
+
+
+def capped(notes: Collection[Note], room: int) -> Iterator[tuple[Note, int]]:
+    """Each note, with the most tokens that a checkpoint gives it."""
+    caps = {
+        vital: level([note.tokens for note in notes if note.vital == vital], share.of(room))
+        for vital, share in ((True, shares.PLAN), (False, shares.NOTES))
+    }
+    return ((note, caps[note.vital]) for note in notes)
 
 
 def facts(ledger: Ledger, budget: int) -> str:

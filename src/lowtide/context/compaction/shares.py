@@ -24,7 +24,8 @@ TAIL       = Share(3 / 5)           # recent steps, word for word
 SUMMARY    = Share(1 / 4)           # one that the user wrote; a model's has `Budget.summary`
 QUOTES     = Share(1 / 5, 40_000)   # the user's own words
 REQUEST    = Share(1 / 4)           # more, for those of the turn in progress
-NOTES      = Share(1 / 12, 12_000)  # the todo list, the plan, loaded skills
+PLAN       = Share(1 / 4)           # notes that are vital
+NOTES      = Share(1 / 12, 12_000)  # the others: the todo list, loaded skills
 
 EXTRAS     = Share(1 / 6)           # the next four together, which are served in this order
 DOCUMENTS  = Share(1 / 12, 10_000)  # that the user pointed to
