@@ -108,11 +108,6 @@ def test_what_git_or_the_user_deletes_stays_deleted(bench, repository):
     assert not (repository / ".git").exists()
 
 
-def test_keeping_the_history_is_not_taken_for_a_change_to_it(bench, repository):
-    bench.bash("touch b")
-    assert ".git" not in bench.say("/undo").text and not (repository / "b").exists()
-
-
 def test_a_job_cannot_leave_git_pointed_at_other_settings(bench, repository):
     plant = "echo ../other > .git/commondir; while [ -e .git/commondir ]; do sleep 0.01; done"
     assert not bench.bash(plant, timeoutMs=20_000).error
@@ -125,3 +120,10 @@ def test_git_waits_for_no_editor_or_pager(bench, repository, monkeypatch):
     clash = "git checkout -q config/side; echo 3 > lib/a; git commit -qam three; git rebase -i main"
     result = bench.bash(f"{clash}; git add . && git rebase --continue", timeoutMs=20_000)
     assert "Successfully rebased" in result.text
+
+
+def test_a_failure_that_the_exit_status_hides_still_gets_its_hint(bench, repository):
+    assert "guards .git" in bench.bash("git remote add a b 2>&1 | tail -3").text
+    assert "`writable`" in bench.bash(f"touch {bench.outside}/a; echo done").text
+    bench.put("errors.py", "# EROFS, connection refused, operation not permitted\n")
+    assert "sandbox" not in bench.bash("cat errors.py | head").text

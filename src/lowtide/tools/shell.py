@@ -101,10 +101,11 @@ class Shell:
                 ending = await process.run(launch, take, seconds, excused=excused)
                 if proxy and ending != 0:
                     await proxy.hear_out()
-            if ending != 0 and not notes:
+            output = decode(bytes(end), UTF8)
+            if (signs := hints.complaints(output) if ending == 0 else output) and not notes:
                 notes += hints.for_failure(
                     command,
-                    decode(bytes(end), UTF8),
+                    signs,
                     access=access,
                     proxied=proxy is not None,
                     unix_sockets=self._unix_sockets,

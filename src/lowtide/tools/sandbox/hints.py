@@ -21,6 +21,17 @@ _NO_LOGIN = re.compile(
     r"\b(?:E401|ENEEDAUTH)\b|could not read Username|Unable to locate credentials|gh auth login"
 )
 _NOT_THERE = re.compile(r"(?i)permission denied|no such file|\bEACCES\b|\bENOENT\b|not found")
+# Whole messages of programs, and not just the words that a source file might hold.
+_COMPLAINT = re.compile(
+    r"(?m)^.*(?:[:\]] Read-only file system|EROFS: read-only|error code EROFS"
+    r"|error: could not write config file|: Could not resolve host|getaddrinfo EAI_AGAIN"
+    r"|[:\]] Temporary failure in name resolution|curl: \(7\) |connect ECONNREFUSED).*$"
+)
+
+
+def complaints(output: str) -> str:
+    """The lines that show a failure though the status was 0, as it is after `| tail`."""
+    return "\n".join(_COMPLAINT.findall(output))
 
 
 def for_failure(
