@@ -9,6 +9,7 @@ from work import work
 from lowtide.context.compaction.commit import commit
 from lowtide.context.compaction.deeds import Deed
 from lowtide.context.compaction.excerpts import known
+from lowtide.context.compaction.freshness import Freshness
 from lowtide.context.compaction.plan import prepare
 from lowtide.context.extension import Fold
 from lowtide.core.effects import Change, Effect
@@ -116,3 +117,25 @@ def test_edit_in_the_tail_is_not_applied_again_at_the_next_fold():
     first = known([Excerpt(3, "app.py", "import os\nos.sync()", "edited")], [edit], through=5)
     second = known(first, [edit], through=20)
     assert second[-1].text == "import os\nimport sys\nos.sync()"
+
+
+@pytest.mark.parametrize(
+    ("command", "may_change"),
+    [
+        ("git commit -m '* Mend refs/* in app.py\n\nBy: A <a@b.example>\nReviewed'", False),
+        ("grep -n total src/*.py > /tmp/found", False),
+        ("git checkout -b feature && git merge-base HEAD main && git stash list", False),
+        ("sed -i 's/a/b/' docs/*.md", False),
+        ("git checkout -b feature origin/main", True),
+        ("cat head.txt >'src/app.py'", True),
+        ('for f in src/*.py; do echo > "$f"; done', True),
+        ("cd src && sed -i 's/a/b/' a*", True),
+        ("rm -r s*", True),
+        ("python3 -c \"for p in Path().rglob('*.py'): fix(p)\"", True),
+    ],
+)
+def test_without_a_disk_only_what_a_command_can_reach_is_doubted(command, may_change):
+    result = Result("c", "bash", "", 1, seq=3)
+    ran = Deed(2, Call("c", "bash", ""), Effect("run", command=command), result)
+    doubted = Freshness([ran], None).current(Excerpt(1, "src/app.py", OLD, "read")) is None
+    assert doubted == may_change

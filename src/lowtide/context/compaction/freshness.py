@@ -1,5 +1,6 @@
 """Whether text that the model once saw in a file is still there."""
 
+import fnmatch
 import posixpath
 import re
 from collections.abc import Callable, Sequence
@@ -21,9 +22,13 @@ _SWEEPING = re.compile(
     rf'|{_IN_PLACE}.*\s"?[$`][({{\w]'  # of files that a variable or another command names
 )
 # Commands that may change the files which they do name.
-_WRITING = re.compile(
-    rf"{_IN_PLACE}|\b(?:mv|cp|rm|tee|truncate|python3?|node|ruby)\s"
-    r"|(?<![-=\d&])>>?\s*(?!/dev/|&)\S|\s-w\s"
+_WRITING = re.compile(rf"{_IN_PLACE}|\b(?:mv|cp|rm|tee|truncate|python3?|node|ruby)\s|\s-w\s")
+_REDIRECT = re.compile(r"""(?<![-=\d&])>>?[ \t]*(?!/dev/|&)("[^"]*"|'[^']*'|\S+)""")
+_GLOB = re.compile(r"(?<![\w./-])[\w./-]*+\*[\w./*-]*")
+# What looks like a sweep and changes no file.
+_HARMLESS = re.compile(
+    r"\bgit (?:(?:checkout -b|switch -c) [\w./-]+(?=[ \t]*(?:$|[\n;&|]|2>))"
+    r"|merge-base\b|stash (?:list|show)\b)"
 )
 _MOVING = re.compile(r"\b(?:mv|rm|cp)\s([^;&|\n]+)")  # these take whole folders too
 
@@ -34,12 +39,12 @@ class Freshness:
     def __init__(self, done: Sequence[Deed], read: Callable[[str], str | None] | None) -> None:
         self._read = cache(read) if read else None
         self._swept = 0  # the last result after which any file may differ
-        self._writes: list[Deed] = []
+        self._writes: list[tuple[Deed, str]] = []
         for deed in done:
-            if _SWEEPING.search(deed.effect.command):
+            if _SWEEPING.search(_HARMLESS.sub("", deed.effect.command)):
                 self._swept = deed.result.seq
-            elif deed.effect.changes or _WRITING.search(deed.effect.command):
-                self._writes.append(deed)
+            elif (written := _written_by(deed.effect.command)) or deed.effect.changes:
+                self._writes.append((deed, written))
 
     def text(self, path: str) -> str | None:
         """The file as it is now, if that can be known."""
@@ -60,13 +65,13 @@ class Freshness:
         return structs.replace(excerpt, text=lines, line=text.count("\n", 0, start) + 1)
 
     def _doubtful(self, excerpt: Excerpt) -> bool:
-        for deed in reversed(self._writes):
+        for deed, written in reversed(self._writes):
             if deed.result.seq <= excerpt.seq:
                 break
             changes = [change for change in deed.effect.changes if change.path == excerpt.path]
             if any(_undoes(change.old, change.new, excerpt.text) for change in changes):
                 return True
-            if not deed.effect.changes and _names(deed.effect.command, excerpt.path):
+            if not deed.effect.changes and _names(written, excerpt.path):
                 return True
         return self._swept > excerpt.seq
 
@@ -86,12 +91,20 @@ def _lines_holding(part: str, text: str) -> tuple[int, int] | None:
     return first
 
 
+def _written_by(command: str) -> str:
+    """The part of a command that names what it may write: all of it, or its redirections."""
+    targets = " ".join(_REDIRECT.findall(command))
+    return command if _WRITING.search(command) or "$" in targets else targets
+
+
 def _names(command: str, path: str) -> bool:
     *folders, name = path.split("/")
     moved = (word for words in _MOVING.findall(command) for word in words.split())
     if any(posixpath.basename(word.strip("'\"").rstrip("/")) in folders for word in moved):
         return True
-    return name in command or "*" in command
+    # Wherever the command ran, a pattern's last part may match the file or a folder that holds it.
+    patterns = {posixpath.basename(glob.rstrip("/")) for glob in _GLOB.findall(command)}
+    return name in command or any(fnmatch.filter([*folders, name], each) for each in patterns)
 
 
 def _undoes(old: str | None, new: str | None, text: str) -> bool:
