@@ -183,3 +183,12 @@ def test_servers_own_bill_counts_unless_prices_are_given(server):
     server.fallback = Raw(sse(DONE | {"usage": {"prompt_tokens": 90, "cost": 0.25}}))
     assert once(server.model(prices=None)).usage.billed == 0.25
     assert once(server.model()).usage.billed is None
+
+
+@pytest.mark.anyio
+async def test_servers_own_bill_is_the_cost_of_the_step(lowtide, server):
+    server.fallback = Raw(sse(DONE | {"usage": {"prompt_tokens": 90, "cost": 0.25}}))
+    lowtide.configure(prices=None)
+    async with lowtide.agent() as agent:
+        await agent.submit("Hi")
+        assert agent.session.view.totals.cost == 0.25

@@ -33,7 +33,7 @@ class OpenCall(Struct):
 
 
 class Activity:
-    """A fold over an agent's events: give each to `apply`. Times are of `time.monotonic`."""
+    """What an agent's events add up to: give each to `apply`. Times are of `time.monotonic`."""
 
     def __init__(self) -> None:
         self.text: list[str] = []  # the reply that is being written, piece by piece

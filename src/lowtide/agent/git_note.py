@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import subprocess
 import threading
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Self
 
 from lowtide.core.text import one_line
 from lowtide.plugins import Host
+from lowtide.store.workspace import find_program, repository_root
 
 _KEY = "git"
 _SMALL_INDEX = 256 << 10  # bytes, or some 2,500 files: git answers in a few milliseconds
@@ -126,22 +126,18 @@ class _Status:
 
 def _program(host: Host) -> str:
     """Never one that the workspace holds."""
-    folders = map(Path, os.get_exec_path(host.environment))
-    outside = (
-        f for f in folders if f.is_absolute() and not f.resolve().is_relative_to(host.workspace)
-    )
-    if (git := shutil.which("git", path=os.pathsep.join(map(str, outside)))) is None:
+    folders = os.get_exec_path(host.environment)
+    if (git := find_program("git", folders, str(host.workspace))) is None:
         raise FileNotFoundError("git")
     return git
 
 
 def _git_folder(workspace: Path) -> Path | None:
-    for folder in (workspace, *workspace.parents):
-        if (found := folder / ".git").is_dir():
-            return found
-        if found.is_file():  # a linked work tree, or a submodule
-            return folder / _first_line(found).removeprefix("gitdir: ")
-    return None
+    if (root := repository_root(workspace)) is None:
+        return None
+    if (found := root / ".git").is_dir():
+        return found
+    return root / _first_line(found).removeprefix("gitdir: ")  # a linked work tree, or a submodule
 
 
 def _place(git_folder: Path) -> str:

@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Hashable
 
 from lowtide.core.events import Reply, Result
+from lowtide.core.text import without_thinking
 from lowtide.plugins import Continue, Stop
 
 _LONGEST_CYCLE = 16  # steps
@@ -15,7 +16,6 @@ _WARN_CYCLE_AT, _STOP_CYCLE_AT = 3, 6
 _STOP_ANYWAY_AT = 60  # rounds with the same calls, whatever their results
 
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
-_THINKING = re.compile(r"\s*<think>.*?(?:</think>|\Z)", re.DOTALL)
 # How the chat templates of open models open a call, which a server should have parsed.
 _CALL_MARKUP = re.compile(
     r"<(?:\w+:)?(?:tool_call|function_calls?)>|<function=|<invoke name=|\[TOOL_CALLS\]"
@@ -81,15 +81,14 @@ def _content(result: Result) -> Hashable:
 
 def fault_in(reply: Reply, tools: Collection[str]) -> str | None:
     """What keeps a reply that has no calls from being an answer, if anything does."""
-    thinking = _THINKING.match(reply.text)
-    text = reply.text[thinking.end() :] if thinking else reply.text
+    text = without_thinking(reply.text)
     if reply.finish == "other":
         return f"ended for a reason that the provider calls {reply.finish_reason}"
-    if not text.strip() and reply.finish == "length":
+    if not text and reply.finish == "length":
         return "reached the output limit before it had an answer or a tool call"
-    if not text.strip() and (thinking or reply.reasoning):
+    if not text and (reply.text.strip() or reply.reasoning):
         return "had only reasoning, with no answer and no tool call"
-    if not text.strip():
+    if not text:
         return "was empty"
     prose = _CODE.sub("", text)
     markup = _CALL_MARKUP.search(prose)

@@ -26,9 +26,9 @@ class Budget(Struct, frozen=True, rename="camel"):
 
     def output_for(self, prompt: int) -> int:
         """The `max_tokens` to ask for: providers refuse a sum that exceeds the window."""
-        return max(min(256, self.max_output), min(self.max_output, self.room(prompt)))
+        return max(min(256, self.max_output), min(self.max_output, self.beside(prompt)))
 
-    def room(self, prompt: int) -> int:
+    def beside(self, prompt: int) -> int:
         """What the window holds beside a prompt whose count may be a little low."""
         return self.window - prompt - prompt // 32
 

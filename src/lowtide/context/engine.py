@@ -41,7 +41,7 @@ from lowtide.core.live import Live, Notice, Retrying
 from lowtide.core.prices import Prices, Usage, cost_of
 from lowtide.core.request import Request
 from lowtide.core.text import clean
-from lowtide.core.tokens import estimate, message_tokens
+from lowtide.core.tokens import estimate, message_tokens, parts_of
 
 _UNKNOWN_OUTCOME = (
     "Interrupted: this call may not have run, or only in part. Check before you repeat it."
@@ -145,7 +145,7 @@ class Engine:
             await stages.under_pressure(budget)
         if view.count > budget.limit:
             await stages.by_force(pressure(budget), budget.limit, budget)
-        if stages.automatic and budget.room(min(view.count, view.size)) < 64:
+        if stages.automatic and budget.beside(min(view.count, view.size)) < 64:
             raise self._full("Nothing more can be folded, and the request still does not fit")
         self._sent = view.seq
         return Request(
@@ -160,11 +160,10 @@ class Engine:
         """Log the model's answer to the last request."""
         view = self.view
         name_calls(reply, view)
-        written = (call.name + call.arguments for call in reply.calls)
-        reply.tokens = message_tokens(reply.text, reply.reasoning or "", *written)
+        reply.tokens = message_tokens(*parts_of(reply))
         if reply.extra and reply.usage:  # it may hold reasoning that is counted but not shown
             reply.tokens = max(reply.tokens, view.unscaled(reply.usage.output))
-        reply.model, reply.cost = self._route.model, self._cost(reply.usage)
+        reply.model, reply.cost = self._route.model, cost_of(reply.usage, self._route.prices)
         late = takewhile(
             lambda item: isinstance(item, Note) and item.seq > self._sent > 0, reversed(view.items)
         )
@@ -291,13 +290,11 @@ class Engine:
     def _failed(
         self, error: str, usage: Usage | None, seconds: float | None, *, wait: float | None = None
     ) -> None:
-        cost = self._cost(usage)
-        self.journal.append(
-            Attempt("step", self._route.model, usage, cost, seconds, error, wait=wait)
+        cost = cost_of(usage, self._route.prices)
+        attempt = Attempt(
+            "step", self._route.model, usage, cost=cost, seconds=seconds, error=error, wait=wait
         )
-
-    def _cost(self, usage: Usage | None) -> float | None:
-        return self._route.prices.cost(usage) if self._route.prices and usage else None
+        self.journal.append(attempt)
 
     def _since(self, started: float) -> float:
         return round(max(0.0, self.journal.clock() - started), 3)

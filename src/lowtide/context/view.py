@@ -1,4 +1,4 @@
-"""The context as a fold over the log."""
+"""The context, as the events of the log add up to it."""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -9,6 +9,8 @@ _ESCAPES = re.compile(
     r"|\x1b[ -/]*[0-~]"
 )
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Some templates open the tag themselves, so that only its end is in the reply.
+_THINKING = r"(?sm)\s*<(think|thinking|thought)>.*?(?:</\1>|\Z)|(?:(?!<think>).)*?^</think>$"
 
 
 def clean(text: str) -> str:
@@ -30,6 +32,13 @@ def inert(text: str) -> str:
 def spelled_out(text: str) -> str:
     """For an approval: what would be obeyed, hidden or reordered is written as an escape."""
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def without_thinking(text: str) -> str:
+    """Local models and some gateways leave their reasoning in a reply's text."""
+    while thinking := re.match(_THINKING, text):
+        text = text[thinking.end() :]
+    return text.strip()
 
 
 def fenced(text: str, language: str = "") -> str:

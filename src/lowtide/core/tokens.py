@@ -8,6 +8,8 @@ meter corrects the total against the usage that the provider reports.
 
 import string
 
+from lowtide.core.events import Reply
+
 MESSAGE_OVERHEAD = 4  # role and framing tokens
 
 
@@ -61,6 +63,12 @@ def estimate(text: str) -> int:
 def message_tokens(*texts: str) -> int:
     """The estimate for a message made of these parts."""
     return sum(estimate(text) + MESSAGE_OVERHEAD for text in texts if text) or MESSAGE_OVERHEAD
+
+
+def parts_of(reply: Reply) -> list[str]:
+    """What takes tokens in a reply: its text, its reasoning and each call."""
+    calls = (call.name + call.arguments for call in reply.calls)
+    return [reply.text, reply.reasoning or "", *calls]
 
 
 def head(text: str, tokens: int) -> str:

@@ -112,7 +112,7 @@ class Probe:
         return "\n".join(["Harbour log:", *map(line.format, range(1, count + 1))])
 
     def _streaming(self) -> Check:
-        pieces = sum(isinstance(signal, Delta) for signal in self._signals)
+        pieces = sum(1 for signal in self._signals if isinstance(signal, Delta))
         if pieces > 4:  # two whole replies are at most a text and a reasoning each
             return Check("streaming", "ok", f"the replies came in {pieces} pieces")
         remedy = "Turn streaming on at the gateway, or raise idleTimeoutSeconds for long replies."

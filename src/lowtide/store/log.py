@@ -31,7 +31,7 @@ def parse(path: Path, offset: int, line: bytes) -> Logged:
     try:
         event = _decode(line.removeprefix(b"\xef\xbb\xbf"))
     except (ValueError, RecursionError) as error:
-        number = sum(at < offset for at, _ in lines(path)) + 1
+        number = sum(1 for at, _ in lines(path) if at < offset) + 1
         raise StorageError(
             f"{path} is damaged at line {number}: {error}. Mend that line, or go on from the "
             f"part before it with `lowtide sessions fork {path.parent.name} --before {number}`.",

@@ -40,7 +40,7 @@ async def todo_write(given: Todos, call: ToolCall) -> str:
     if len(given.todos) > _MOST:
         raise ToolError(f"The list holds at most {_MOST} tasks. Drop or merge some.")
     lines = [f"{_MARKS[todo.status]} {one_line(todo.content, 300)}" for todo in given.todos]
-    done = sum(todo.status == "completed" for todo in given.todos)
+    done = sum(1 for todo in given.todos if todo.status == "completed")
     text = "\n".join(["Your task list:", *lines]) if done < len(lines) else ""
     call.host.session.note(text, "todos", shown=False)
     return f"{done} of {len(lines)} done."

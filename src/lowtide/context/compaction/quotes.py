@@ -33,7 +33,7 @@ def quoted(view: View, span: Sequence[Item], room: int) -> Quoted:
     while said and said[-1].tokens <= budget:
         budget -= said[-1].tokens
         kept.append(said.pop())
-    left_out += sum(not quote.cut for quote in said)
+    left_out += sum(1 for quote in said if not quote.cut)
     if said and (budget >= _SHORTEST_END or not kept):
         kept.append(_end_of(said[-1], max(budget, _SHORTEST_END), view, newest=not kept))
     return Quoted(kept[::-1], left_out)

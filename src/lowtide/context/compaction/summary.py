@@ -18,7 +18,7 @@ from lowtide.core.live import Compacting, Delta, Emit, Live
 from lowtide.core.prices import Prices, cost_of
 from lowtide.core.prompts import prompt
 from lowtide.core.request import Request
-from lowtide.core.text import clean
+from lowtide.core.text import clean, without_thinking
 
 Complete = Callable[[Request, Emit], Awaitable[Reply]]
 
@@ -28,10 +28,6 @@ _OVERSHOOT = 1.8  # a summary may be this many times the length asked for
 _WITH_THINKING = 24_000  # tokens of output
 _SHORTEST = 10  # tokens
 _SHRINKS = 4
-# Some templates open the tag themselves, so that only its end is in the reply.
-_THINKING = re.compile(
-    r"(?s)\s*<(think|thinking|thought)>.*?(?:</\1>|\Z)|(?:(?!<think>).)*?^</think>$", re.MULTILINE
-)
 _NOT_A_SUMMARY = re.compile(
     r"(?i)\W*(?:error\b|(?:i'?m |i am )?sorry|i can(?:no|')t|i'?m unable|!doctype|html\b|upstream"
     r"|internal server|bad gateway|service unavailable|rate limit|too many requests|request failed"
@@ -86,7 +82,7 @@ async def summarise(
     if isinstance(author, SummaryModel):
         return await _Ladder(plan, author, settings, author.budget or budget, progress).climb()
     try:
-        text = _without_thinking(clean(await author(list(plan.span), plan.fold.focus)))
+        text = without_thinking(clean(await author(list(plan.span), plan.fold.focus)))
         fault = _fault_in(text, plan.longest)
     except Exception as error:  # a plugin may raise anything
         fault = f"the summarizer `{settings.summarizer}` raised {error!r}"
@@ -141,9 +137,9 @@ class _Ladder:
         instruction = _note(self._instruction(longest))
         for items in (plan.prefix, plan.span):
             size = plan.envelope.tokens + sum(item.tokens for item in (*items, instruction))
-            room = self._budget.room(round(size * plan.scale))
-            if room >= min(self._output, words_within(longest) * TOKENS_A_WORD * 1.25):
-                return self._request(plan.envelope, [*items, instruction], min(room, self._output))
+            left = self._budget.beside(round(size * plan.scale))
+            if left >= min(self._output, words_within(longest) * TOKENS_A_WORD * 1.25):
+                return self._request(plan.envelope, [*items, instruction], min(left, self._output))
         return None
 
     async def _from_transcript(self) -> Summary:
@@ -189,7 +185,7 @@ class _Ladder:
             if error.fault in ("overflow", "too_large"):
                 failed = _TooLarge
         else:
-            text, attempt.usage = _without_thinking(reply.text), reply.usage
+            text, attempt.usage = without_thinking(reply.text), reply.usage
             if reply.calls:
                 attempt.error = "the model called a tool instead"
             elif reply.finish != "stop":
@@ -227,13 +223,6 @@ class _Ladder:
             quotes=prompt("summary-rules" if plan.restate_rules else "summary-quoted"),
             focus=f"\n\nThe user asks you to focus on: {focus}" if focus else "",
         )
-
-
-def _without_thinking(text: str) -> str:
-    """Local models and some gateways leave their reasoning in the text."""
-    while thinking := _THINKING.match(text):
-        text = text[thinking.end() :]
-    return text.strip()
 
 
 def _fault_in(text: str, longest: int) -> str | None:

@@ -26,6 +26,7 @@ from lowtide.core.events import (
     Route,
     User,
 )
+from lowtide.core.tokens import parts_of
 from lowtide.core.vendor import Record
 from lowtide.insight import pricing
 from lowtide.insight.importers.fields import size
@@ -183,8 +184,7 @@ class Importer(ABC):
         """Let go of the reply in hand and its results."""
         if reply := self.reply:
             reply.model = reply.model or self.model
-            written = (call.name + call.arguments for call in reply.calls)
-            reply.tokens = size(reply.text, reply.reasoning or "", *written)
+            reply.tokens = size(*parts_of(reply))
             self._announce(reply)
             self._price(reply, self._hour_writes)
             self._add(reply, self._reply_origin)

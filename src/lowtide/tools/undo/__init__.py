@@ -72,7 +72,9 @@ def setup(host: Host, settings: Settings) -> None:
         if in_use():
             await recorder().aclose()
 
-    def add(name: str, help: str, usage: str, *values: str, idle: bool = True) -> None:
+    def add(
+        name: str, help: str, usage: str, *, values: tuple[str, ...] = (), idle: bool = True
+    ) -> None:
         async def run(argument: str) -> Reaction:
             from lowtide.tools.undo.commands import Commands
 
@@ -82,12 +84,16 @@ def setup(host: Host, settings: Settings) -> None:
 
         host.add_command(Command(name, help, run, usage, idle=idle, values=lambda: values))
 
-    parts = ("files", "conversation")
-    add("undo", "Take back the last turn", "[files|conversation]", *parts, "keep", "force")
+    options = ("files", "conversation", "keep", "force")
+    add("undo", "Take back the last turn", "[files|conversation]", values=options)
     add("rewind", "Go back to before an earlier prompt", "[N] [files|conversation]")
-    add("redo", "Take back the last /undo or /rewind", "", "files", "keep", "force")
+    add("redo", "Take back the last /undo or /rewind", "", values=("files", "keep", "force"))
     add(
-        "diff", "Show what the last turn or the session changed", "[session]", "session", idle=False
+        "diff",
+        "Show what the last turn or the session changed",
+        "[session]",
+        values=("session",),
+        idle=False,
     )
     host.changed_files = changed_files
     host.recording = recording

@@ -1,4 +1,4 @@
-"""What can be taken back, as a fold over the log."""
+"""What can be taken back, as the log tells it."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
