@@ -15,7 +15,7 @@ from work import prose
 
 from lowtide.config.settings import Settings
 from lowtide.gateway import server as serving
-from lowtide.gateway.app import Proxy
+from lowtide.gateway.app import GatewayApp
 from lowtide.gateway.gateway import Gateway
 from lowtide.gateway.stores import ready, store_at
 from lowtide.mirror.recalling import UNANSWERED
@@ -70,7 +70,7 @@ class Running:
         )
         with serving.listen("127.0.0.1", 0) as listener:
             self.url = serving.url_of(listener)
-            async with serving.serving(Proxy(self.gateway, token), listener, grace=1):
+            async with serving.serving(GatewayApp(self.gateway, token), listener, grace=1):
                 self._up.set()
                 await self._stop.wait()
         await self.gateway.aclose()

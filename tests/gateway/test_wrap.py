@@ -43,9 +43,9 @@ def launched(lowtide, tmp_path, monkeypatch):
             (path := lowtide.user_home / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(content if isinstance(content, str) else json.dumps(content))
         monkeypatch.setattr(
-            launchers.Launch, "ask", lambda _, *asked, **__: (says or {}).get(asked[0], "")
+            launchers.ClientLaunch, "ask", lambda _, *asked, **__: (says or {}).get(asked[0], "")
         )
-        made = launchers.Launch(client, [*arguments], URL, tmp_path, **options)
+        made = launchers.ClientLaunch(client, [*arguments], URL, tmp_path, **options)
         launchers.LAUNCHERS[client](made)
         return made
 

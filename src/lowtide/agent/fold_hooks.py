@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from lowtide.context.compaction.commit import Disk
+from lowtide.context.compaction.hooks import FoldHooks
 from lowtide.context.extension import Fold
-from lowtide.context.hooks import Hooks
 from lowtide.core.encoding import decode
 from lowtide.core.errors import StorageError, ToolError
 from lowtide.core.events import Checkpoint
@@ -16,7 +16,7 @@ from lowtide.tools.access import Access
 _LARGEST_FILE = 2_000_000  # bytes
 
 
-class FoldHooks(Hooks):
+class AgentFoldHooks(FoldHooks):
     def __init__(self, host: Host) -> None:
         self._host, self.policies = host, host.policies
 

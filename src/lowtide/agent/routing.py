@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from lowtide.agent.fold_hooks import FoldHooks
+from lowtide.agent.fold_hooks import AgentFoldHooks
 from lowtide.agent.metering import Metered
 from lowtide.config.errors import suggest
 from lowtide.config.model import Model
@@ -73,7 +73,7 @@ class Router:
             effort=config.reasoning_effort,
         )
         engine = Engine(
-            host.session, settings, route, author, hooks=FoldHooks(host), background=True
+            host.session, settings, route, author, hooks=AgentFoldHooks(host), background=True
         )
         if self._compactor:
             engine.compactor.take_over(self._compactor)

@@ -61,7 +61,7 @@ def command(
         recall_server.serve()
         return
     from lowtide.gateway import server
-    from lowtide.gateway.app import Proxy
+    from lowtide.gateway.app import GatewayApp
     from lowtide.gateway.gateway import Gateway
     from lowtide.gateway.stores import ready, store_at
     from lowtide.gateway.stores.files import Files
@@ -86,7 +86,7 @@ def command(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         sweeping = asyncio.create_task(gateway.expire(keep_days)) if keep_days else None
-        async with server.serving(Proxy(gateway, token), listener, grace=_GRACE):
+        async with server.serving(GatewayApp(gateway, token), listener, grace=_GRACE):
             print(server.url_of(listener), flush=True)
             complain(f"{'Observing' if observe else 'Forwarding'} requests to {base}.")
             await stop.wait()

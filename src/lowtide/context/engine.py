@@ -14,10 +14,10 @@ from lowtide.context import keep_warm, planner, rewinding, rewrites
 from lowtide.context.budget import Budget, budget_for
 from lowtide.context.call_ids import name_calls
 from lowtide.context.compaction.compactor import Compactor
+from lowtide.context.compaction.hooks import FoldHooks
 from lowtide.context.compaction.plan import NotFolded
 from lowtide.context.compaction.summary import Complete, SummaryModel
 from lowtide.context.extension import Fold, Policy, Replace, Summarizer
-from lowtide.context.hooks import Hooks
 from lowtide.context.intake import Intake, Output
 from lowtide.context.journal import Journal
 from lowtide.context.markers import pinned
@@ -61,11 +61,11 @@ class Engine:
         route: Route,
         author: SummaryModel | Summarizer | None,
         *,
-        hooks: Hooks | None = None,
+        hooks: FoldHooks | None = None,
         background: bool = False,
     ) -> None:
         self.journal, self.view, self.settings = journal, journal.view, settings
-        hooks, compaction = hooks or Hooks(), settings.compaction or Compaction()
+        hooks, compaction = hooks or FoldHooks(), settings.compaction or Compaction()
         self._route, self._policies, self._background = route, list(hooks.policies), background
         if compaction.summarizer == "none":
             author = None

@@ -17,7 +17,7 @@ from lowtide.gateway.clients import Headers
 from lowtide.gateway.exchange import Exchange, Heard
 from lowtide.gateway.formats import format_at
 from lowtide.gateway.gateway import Gateway
-from lowtide.gateway.upstream import Outgoing, TooLarge
+from lowtide.gateway.upstream import BodyTooLarge, Outgoing
 from lowtide.models.transport import is_loopback
 
 TOKEN_HEADER = "x-lowtide-token"
@@ -28,7 +28,7 @@ class _Left(Exception):
     """The client has closed its connection."""
 
 
-class Proxy:
+class GatewayApp:
     def __init__(self, gateway: Gateway, token: str | None) -> None:
         self._gateway, self._metrics, self._token = gateway, gateway.metrics, token
 
@@ -88,7 +88,7 @@ class Proxy:
                 Outgoing(scope["method"], url, forwarded, await _body(receive, headers)),
                 headers,
             )
-        except TooLarge:
+        except BodyTooLarge:
             limit = f"A request may have {upstream.MOST_BYTES >> 20} MiB, packed or unpacked."
             return self._refusal(413, "request_too_large", f"{limit} Compact the conversation.")
 
@@ -167,7 +167,7 @@ def _is_for_loopback(host: str) -> bool:
 
 async def _body(receive: Receive, headers: Headers) -> bytes:
     if int(headers.get("content-length", 0)) > upstream.MOST_BYTES:
-        raise TooLarge
+        raise BodyTooLarge
     chunks, size = [], 0
     while True:
         message = await receive()
@@ -175,7 +175,7 @@ async def _body(receive: Receive, headers: Headers) -> bytes:
             raise _Left
         chunks.append(message["body"])
         if (size := size + len(message["body"])) > upstream.MOST_BYTES:
-            raise TooLarge
+            raise BodyTooLarge
         if not message["more_body"]:
             return b"".join(chunks)
 

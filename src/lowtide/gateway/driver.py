@@ -9,15 +9,15 @@ from pathlib import Path
 from msgspec import structs
 
 from lowtide.context.compaction.commit import Disk
+from lowtide.context.compaction.hooks import FoldHooks
 from lowtide.context.compaction.summary import SummaryModel
 from lowtide.context.engine import Engine
-from lowtide.context.hooks import Hooks
 from lowtide.core.events import Reply, Summarising
 from lowtide.core.live import Emit
 from lowtide.core.redactor import Redactor
 from lowtide.core.request import Request
 from lowtide.gateway.asked import Asked, Terms
-from lowtide.gateway.own_requests import Source
+from lowtide.gateway.own_requests import Precedent
 from lowtide.gateway.shared_log import SharedLog
 from lowtide.gateway.upstream import Upstream
 from lowtide.gateway.workspace import text_in
@@ -29,7 +29,7 @@ _HEARTBEAT, _LEASE = 3.0, 10.0
 Guarded = Callable[[Redactor], AbstractContextManager[None]]  # it counts and swallows a failure
 
 
-class _Hooks(Hooks):
+class _Hooks(FoldHooks):
     def __init__(self, workspace: str) -> None:
         self._workspace = workspace
 
@@ -52,7 +52,7 @@ class Driver:
         self._guarded = guarded
         self._engine: Engine | None = None
         self._terms: Terms | None = None
-        self._source: Source | None = None  # it holds the key, so it is kept only while needed
+        self._precedent: Precedent | None = None  # it holds the key: keep it only while needed
         self._tending: asyncio.Task[None] | None = None
         self._warming: asyncio.Task[None] | None = None
         self._stepping = False
@@ -64,7 +64,7 @@ class Driver:
     @property
     def size(self) -> int:
         """The bytes that it holds beside the log."""
-        return self._source.asked.body.size if self._source else 0
+        return self._precedent.asked.body.size if self._precedent else 0
 
     async def engine(self, terms: Terms) -> Engine:
         engine, old, journal = self._engine, self._terms, self._log.journal
@@ -93,7 +93,7 @@ class Driver:
     def begin(self, asked: Asked) -> None:
         """A step has come. Any request of our own will repeat this one."""
         self._stop_warming()
-        self._source, self._stepping = Source(asked, list(self._log.mirror.reflections)), True
+        self._precedent, self._stepping = Precedent(asked, list(self._log.mirror.reflections)), True
 
     def prepared(self, engine: Engine) -> None:
         self._tend(engine)
@@ -105,7 +105,7 @@ class Driver:
         """A reply has come. Keep the cache warm for the next request, if one is to be expected."""
         self._stop_warming()
         self._stepping = False
-        if self._source and will_go_on and engine.upkeep():
+        if self._precedent and will_go_on and engine.upkeep():
             self._warming = asyncio.create_task(self._keep_warm(engine))
         self._let_go()
 
@@ -124,8 +124,8 @@ class Driver:
             await self._tending
 
     async def _complete(self, request: Request, emit: Emit) -> Reply:
-        assert self._source
-        return await self._source.complete(self._upstream, request)
+        assert self._precedent
+        return await self._precedent.complete(self._upstream, request)
 
     def _tend(self, engine: Engine) -> None:
         if engine.compactor.pending and not self.is_summarising:
@@ -178,4 +178,4 @@ class Driver:
         """Forget the client's request, unless a summary, a renewal or its reply is to come."""
         summarising = self._engine and self._engine.compactor.pending
         if not (summarising or self._warming or self._stepping):
-            self._source = None
+            self._precedent = None

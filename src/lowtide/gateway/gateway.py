@@ -21,7 +21,7 @@ from lowtide.gateway.formats import Format
 from lowtide.gateway.metrics import Cause, Metrics
 from lowtide.gateway.shared_log import SharedLog
 from lowtide.gateway.stores.base import Store
-from lowtide.gateway.upstream import Outgoing, TooLarge, Upstream
+from lowtide.gateway.upstream import BodyTooLarge, Outgoing, Upstream
 
 # Past either, the conversations that have been idle longest leave memory, until their next request.
 _MOST_HELD, _MOST_BYTES_HELD = 1_000, 192 << 20
@@ -63,7 +63,7 @@ class Gateway:
         self.metrics.held.set_function(self._conversations.__len__)
 
     async def begin(self, format: Format | None, outgoing: Outgoing, headers: Headers) -> Exchange:
-        """Raises nothing but `TooLarge`."""
+        """Raises nothing but `BodyTooLarge`."""
         if format is None:
             self.metrics.request("passed")
             return Exchange(outgoing)
@@ -147,7 +147,7 @@ class Gateway:
     def _failing_open(self, redactor: Redactor) -> Iterator[None]:
         try:
             yield
-        except TooLarge:
+        except BodyTooLarge:
             raise
         except UnknownModel as error:
             self._failed("unknown_model", redactor, error)

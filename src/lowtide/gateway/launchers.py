@@ -31,7 +31,7 @@ _CHATGPT = "https://chatgpt.com/backend-api/codex"
 _SERVER = [sys.executable, "-P", "-m", "lowtide", "gateway", "--mcp"]
 
 
-class Launch(Struct):
+class ClientLaunch(Struct):
     """A launcher changes `arguments` and `environment`, and calls `through` for each base URL."""
 
     program: str
@@ -79,7 +79,7 @@ class Launch(Struct):
         return done.stdout or done.stderr
 
 
-def claude(launch: Launch) -> None:
+def claude(launch: ClientLaunch) -> None:
     given = launch.take("--settings") or "{}"
     inline = given.lstrip().startswith("{")
     settings = _parsed(given, "--settings") if inline else _read(Path(given), needed=True)
@@ -114,7 +114,7 @@ def claude(launch: Launch) -> None:
     launch.arguments[:0] = [*flags, "--settings", launch.file("claude.json", json.dumps(settings))]
 
 
-def codex(launch: Launch) -> None:
+def codex(launch: ClientLaunch) -> None:
     home = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
     layers, flags = [_read(Path("/etc/codex/config.toml")), _read(home / "config.toml")], []
     if profile := launch.take("--profile", "-p"):
@@ -145,7 +145,7 @@ def codex(launch: Launch) -> None:
     launch.arguments[:0] = flags
 
 
-def opencode(launch: Launch) -> None:
+def opencode(launch: ClientLaunch) -> None:
     config, models = launch.ask("debug", "config"), launch.ask("models")
     usual = {
         "anthropic": os.environ.get("ANTHROPIC_BASE_URL") or f"{_ANTHROPIC}/v1",
@@ -168,7 +168,7 @@ def opencode(launch: Launch) -> None:
     launch.environment[variable] = json.dumps(content)
 
 
-def pi(launch: Launch) -> None:
+def pi(launch: ClientLaunch) -> None:
     home = Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser()
     own = _read(home / "models.json").get("providers", {})
     bases = {"anthropic": _ANTHROPIC, "openai": _OPENAI, "deepseek": _DEEPSEEK}
@@ -185,7 +185,7 @@ def pi(launch: Launch) -> None:
     ]
 
 
-def dsh(launch: Launch) -> None:
+def dsh(launch: ClientLaunch) -> None:
     base = os.environ.get("DEEPSEEK_BASE_URL") or f"{_DEEPSEEK}/anthropic"
     launch.environment["DEEPSEEK_BASE_URL"] = launch.through("deepseek", base)
     if launch.recall:
@@ -208,7 +208,7 @@ def dsh(launch: Launch) -> None:
         launch.arguments[at:at] = ["--patch", launch.file("dsh.yml", json.dumps(rows))]
 
 
-LAUNCHERS: dict[str, Callable[[Launch], None]] = {
+LAUNCHERS: dict[str, Callable[[ClientLaunch], None]] = {
     launcher.__name__: launcher for launcher in (claude, codex, opencode, pi, dsh)
 }
 

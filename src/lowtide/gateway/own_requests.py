@@ -21,7 +21,7 @@ from lowtide.models.stream import reply_in
 _SILENCE, _RENEWAL_SILENCE = 300.0, 30.0
 
 
-class Source(Struct, frozen=True):
+class Precedent(Struct, frozen=True):
     """A request of the client, and the mirror as it was then."""
 
     asked: Asked

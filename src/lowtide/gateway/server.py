@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 
 from lowtide.core.errors import UsageError
-from lowtide.gateway.app import Proxy
+from lowtide.gateway.app import GatewayApp
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -32,7 +32,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 @asynccontextmanager
-async def serving(proxy: Proxy, listener: socket.socket, grace: int) -> AsyncIterator[None]:
+async def serving(proxy: GatewayApp, listener: socket.socket, grace: int) -> AsyncIterator[None]:
     """At the end, open responses have `grace` seconds to finish."""
     config = uvicorn.Config(
         proxy,

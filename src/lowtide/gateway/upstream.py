@@ -27,7 +27,7 @@ _SET_ANEW = frozenset(b"host content-length expect".split())
 _CONNECTING = 30.0  # seconds. How long a reply may take is for the client to say, by leaving.
 
 
-class TooLarge(Exception):
+class BodyTooLarge(Exception):
     pass
 
 
@@ -110,7 +110,7 @@ def for_the_next_hop(headers: Iterable[tuple[bytes, bytes]], *, request: bool) -
 
 
 def unpacked(body: bytes, encoding: str) -> bytes:
-    """Raises `TooLarge` without unpacking the rest, or `ValueError`."""
+    """Raises `BodyTooLarge` without unpacking the rest, or `ValueError`."""
     if encoding in ("", "identity"):
         return body
     if encoding not in ("zstd", "gzip", "deflate"):
@@ -122,7 +122,7 @@ def unpacked(body: bytes, encoding: str) -> bytes:
     except (zlib.error, zstd.ZstdError) as error:
         raise ValueError(f"it is not {encoding}") from error
     if len(data) > MOST_BYTES:
-        raise TooLarge
+        raise BodyTooLarge
     return data
 
 
@@ -130,5 +130,5 @@ def content_of(response: httpx2.Response, raw: bytes) -> bytes:
     """The bytes that were relayed, unpacked if they were packed. Empty if they cannot be."""
     try:
         return unpacked(raw, response.headers.get("content-encoding", "").lower())
-    except (ValueError, TooLarge):
+    except (ValueError, BodyTooLarge):
         return b""

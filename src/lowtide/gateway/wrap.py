@@ -13,9 +13,9 @@ from lowtide.config.document import MALFORMED
 from lowtide.config.settings import Settings
 from lowtide.core.errors import UsageError
 from lowtide.gateway import server
-from lowtide.gateway.app import Proxy
+from lowtide.gateway.app import GatewayApp
 from lowtide.gateway.gateway import Gateway
-from lowtide.gateway.launchers import LAUNCHERS, Launch
+from lowtide.gateway.launchers import LAUNCHERS, ClientLaunch
 from lowtide.gateway.report import closing_line
 from lowtide.gateway.stores import ready
 from lowtide.gateway.stores.files import Files
@@ -39,7 +39,7 @@ async def wrap(
     notices, names = list[str](), dict[str, None]()
     with server.listen("127.0.0.1", 0) as listener, tempfile.TemporaryDirectory() as folder:
         url = server.url_of(listener)
-        launch = Launch(program, arguments, url, Path(folder), upstream, recall=not observe)
+        launch = ClientLaunch(program, arguments, url, Path(folder), upstream, recall=not observe)
         try:
             LAUNCHERS[client](launch)
         except MALFORMED as error:
@@ -57,7 +57,7 @@ async def wrap(
             observe=observe,
             cwd=str(Path.cwd().resolve()),
         )
-        async with server.serving(Proxy(gateway, token=None), listener, grace=1):
+        async with server.serving(GatewayApp(gateway, token=None), listener, grace=1):
             status = await _run(launch)
         await gateway.aclose()
     for notice in notices:
@@ -69,7 +69,7 @@ async def wrap(
     return status
 
 
-async def _run(launch: Launch) -> int:
+async def _run(launch: ClientLaunch) -> int:
     # A proxy of the user's could not reach our loopback. The gateway itself still uses it.
     bypassed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     direct = dict.fromkeys(

@@ -12,7 +12,7 @@ from lowtide.config.settings import settings_file
 from lowtide.plugins import Approval, Host, ToolError
 from lowtide.plugins.permissions import Mode
 from lowtide.plugins.rules import project_key
-from lowtide.store.workspace import inside as inside
+from lowtide.store.workspace import inside
 from lowtide.tools import lookalike
 from lowtide.tools.credentials import credential_paths, user_home
 from lowtide.tools.scratch import Scratch

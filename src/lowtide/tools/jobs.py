@@ -26,7 +26,7 @@ class JobArguments(Struct):
     stop: bool = False
 
 
-class Runner(Protocol):
+class JobWork(Protocol):
     def __call__(
         self, sink: process.Sink, /, *, notes: list[str]
     ) -> Coroutine[None, None, process.Ending]: ...
@@ -45,7 +45,7 @@ def status_of(notes: list[str], last: str) -> str:
 
 
 class Job:
-    def __init__(self, host: Host, command: str, run: Runner) -> None:
+    def __init__(self, host: Host, command: str, run: JobWork) -> None:
         self.command, self.started = one_line(command, 100), time.monotonic()
         self.unread = host.session.spills.capture()
         self.notes: list[str] = []
@@ -97,7 +97,7 @@ class Jobs:
         if len(self._running()) >= _MOST_RUNNING:
             raise ToolError(f"{_MOST_RUNNING} jobs are running already. Stop one with `job`.")
 
-    def start(self, command: str, run: Runner, *, at_end: Callable[[], None] | None = None) -> int:
+    def start(self, command: str, run: JobWork, *, at_end: Callable[[], None] | None = None) -> int:
         # Taken from the log's count, so that a resumed session never uses an id twice.
         number = max([self._host.session.view.seq, *self._jobs]) + 1
         job = self._jobs[number] = Job(self._host, command, run)

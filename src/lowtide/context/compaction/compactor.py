@@ -9,11 +9,11 @@ from lowtide.context.budget import Budget
 from lowtide.context.call_ids import with_unused_ids
 from lowtide.context.compaction import shares
 from lowtide.context.compaction.commit import commit, is_stale
+from lowtide.context.compaction.hooks import FoldHooks
 from lowtide.context.compaction.job import Job
 from lowtide.context.compaction.plan import FoldPlan, NotFolded, prepare
 from lowtide.context.compaction.summary import SummaryModel
 from lowtide.context.extension import Fold, Summarizer
-from lowtide.context.hooks import Hooks
 from lowtide.context.journal import Journal
 from lowtide.context.settings import Compaction
 from lowtide.context.view import View
@@ -40,7 +40,7 @@ class Compactor:
         journal: Journal,
         settings: Compaction,
         author: SummaryModel | Summarizer | None,
-        hooks: Hooks,
+        hooks: FoldHooks,
         *,
         background: bool,
     ) -> None:

@@ -17,7 +17,7 @@ from lowtide.tools.credentials import user_home
 from lowtide.tools.hosts import Hosts
 from lowtide.tools.process import Launch
 from lowtide.tools.sandbox import bubblewrap, caches, git, seatbelt, trial, zones
-from lowtide.tools.sandbox.history import History
+from lowtide.tools.sandbox.history import HistoryCopy
 from lowtide.tools.sandbox.links import Links
 from lowtide.tools.sandbox.loopback import PrivateLoopback
 from lowtide.tools.sandbox.network import Network
@@ -38,7 +38,7 @@ class Sandbox:
         self.programs = trial.Programs(host.environment, Access(host).workspace)
         self._network: Network | None = None  # there once the sandbox is known to work
         self._preparing = asyncio.Lock()
-        self._history: History | None = None
+        self._history: HistoryCopy | None = None
         self._links = Links(host.settings.files)
         self._writers = 0  # the running commands that can write in the repository
         self._caches: dict[Path, dict[str, str]] = {}
@@ -125,7 +125,7 @@ class Sandbox:
         if self._history is None or self._history.repository != repository:
             if self._history:
                 self._history.close()
-            self._history = History(repository, self._host.session.path.with_name("git-copy"))
+            self._history = HistoryCopy(repository, self._host.session.path.with_name("git-copy"))
         if self._history.is_stale:
             await asyncio.to_thread(self._history.renew, quiet=not self._writers)
 

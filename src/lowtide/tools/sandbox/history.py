@@ -31,7 +31,7 @@ _OLDEST_NS = 10 * 10**9
 _DEEPEST = 40
 
 
-class History:
+class HistoryCopy:
     """The copy lies in `folder`, or in the repository itself if that is on another file system."""
 
     def __init__(self, repository: Repository, folder: Path) -> None:

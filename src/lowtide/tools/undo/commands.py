@@ -18,7 +18,7 @@ from lowtide.tools import env_files
 from lowtide.tools.undo import comparing, restoring
 from lowtide.tools.undo.history import combined, history_of
 from lowtide.tools.undo.recorder import Recorder
-from lowtide.tools.undo.restoring import Restored
+from lowtide.tools.undo.restoring import Restoration
 
 _PARTS = ("both", "files", "conversation")
 _CONTESTED = ("keep", "force")
@@ -160,7 +160,7 @@ class Commands:
             lines.append(f"To restore those too: /redo, then /{again} force")
         return "\n".join([*lines, "/redo takes this back."])
 
-    async def _restore(self, changes: Sequence[FileChange], wish: _Wish) -> Restored | None:
+    async def _restore(self, changes: Sequence[FileChange], wish: _Wish) -> Restoration | None:
         """Reverse `changes`. None if the user backs out."""
         disk, contested = self._recorder.disk, wish.contested
         journal = self._host.session.path.with_name("undo-steps")
@@ -192,7 +192,7 @@ class Commands:
         stored = self._host.session.stored(prompt.spill.path)
         return stored.read(0, stored.size).decode(errors="replace")
 
-    def _note_restored(self, restored: Restored, how: str) -> None:
+    def _note_restored(self, restored: Restoration, how: str) -> None:
         if paths := [file.path for file in files_among(restored.files)]:
             self._host.session.note(
                 f"The user has put these files back {how}: {named(paths, _MOST_NAMED)}."
@@ -246,7 +246,7 @@ def _wish(command: str, argument: str) -> _Wish:
     return wish
 
 
-def _report(restored: Restored) -> list[str]:
+def _report(restored: Restoration) -> list[str]:
     files = files_among(restored.files)
     lines = []
     if put_back := [file for file in files if file.after]:

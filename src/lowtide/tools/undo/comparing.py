@@ -11,7 +11,7 @@ from lowtide.core import hunks
 from lowtide.core.changes import FileChange, Version, files_among
 from lowtide.core.encoding import decode, encoding_of
 from lowtide.store.shadow import Shadow
-from lowtide.tools.undo.snapshot import Entry, Manifest
+from lowtide.tools.undo.snapshot import FileRecord, Manifest
 
 MOST_COMPARED = 200  # files
 _LARGEST_COMPARED = 2 << 20
@@ -39,7 +39,9 @@ def manifests(before: Manifest, after: Manifest) -> Differences:
     return found
 
 
-def _left_out(name: str, old: Entry | None, new: Entry | None, found: Differences) -> None:
+def _left_out(
+    name: str, old: FileRecord | None, new: FileRecord | None, found: Differences
+) -> None:
     if _UNMISSED.fullmatch(name.rpartition("/")[2]):
         return
     is_folder = any(entry and stat.S_ISDIR(entry.mode) for entry in (old, new))

@@ -21,13 +21,14 @@ from lowtide.core.events import FilesChanged
 from lowtide.plugins import Host, ToolCall
 from lowtide.store.files import replacing
 from lowtide.store.shadow import Shadow
+from lowtide.store.workspace import inside
 from lowtide.tools import guidance
-from lowtide.tools.access import Access, inside, scratch
+from lowtide.tools.access import Access, scratch
 from lowtide.tools.undo import comparing
 from lowtide.tools.undo.disk import Disk, NotCovered
 from lowtide.tools.undo.periods import TICK, Periods
 from lowtide.tools.undo.settings import Settings
-from lowtide.tools.undo.snapshot import Camera, Manifest, TooLarge
+from lowtide.tools.undo.snapshot import Camera, Manifest, WorkspaceTooLarge
 
 _PATIENCE = 2.0  # seconds that a command waits before the user is told why
 _QUICK = 20_000  # paths that a snapshot looks at in about a tenth of a second
@@ -157,7 +158,7 @@ class Recorder:
         try:
             return await asyncio.to_thread(self._camera.take, save_as=self._saved_snapshot)
         except (StorageError, OSError) as error:
-            self._too_large = isinstance(error, TooLarge)
+            self._too_large = isinstance(error, WorkspaceTooLarge)
             cause = error.strerror if isinstance(error, OSError) else None
             self._why_none = cause or str(error).rstrip(".")
             return None
@@ -241,7 +242,7 @@ class Recorder:
     def _changes(self, turn: _Turn, before: Manifest | None) -> FilesChanged:
         try:
             after = self._camera.take(like=before) if before else None
-        except TooLarge:
+        except WorkspaceTooLarge:
             after = None
         found = comparing.manifests(before, after) if before and after else comparing.Differences()
         if before and (found.uncovered or turn.moved):

@@ -22,7 +22,7 @@ class Plan(Struct):
     impossible: dict[str, str] = {}  # path -> why
 
 
-class Restored(Struct):
+class Restoration(Struct):
     files: list[FileChange] = []
     kept: list[str] = []  # contested, and left alone
     failed: dict[str, str] = {}  # path -> why
@@ -47,7 +47,7 @@ def plan(changes: Sequence[FileChange], disk: Disk, journal: Path) -> Plan:
     return planned
 
 
-def carry_out(planned: Plan, disk: Disk, journal: Path, *, overwrite: bool) -> Restored:
+def carry_out(planned: Plan, disk: Disk, journal: Path, *, overwrite: bool) -> Restoration:
     """The steps are noted first, since nothing else says what each of them writes over."""
     steps = planned.safe + planned.contested if overwrite else planned.safe
     with replacing(journal) as file:
@@ -56,7 +56,7 @@ def carry_out(planned: Plan, disk: Disk, journal: Path, *, overwrite: bool) -> R
     journal.unlink()
     folders = {step.name for step in steps if step.is_folder}  # these stay while they hold a file
     reasons = {shown(name): why for name, why in failed.items() if name not in folders}
-    return Restored(
+    return Restoration(
         files=[step for step in planned.done + steps if step.name not in failed],
         kept=[] if overwrite else [step.path for step in planned.contested],
         failed=planned.impossible | reasons,

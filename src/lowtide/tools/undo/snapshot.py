@@ -14,6 +14,7 @@ from lowtide.core.changes import Version
 from lowtide.core.errors import StorageError
 from lowtide.store.files import replacing
 from lowtide.store.shadow import Git, Shadow, blob_id
+from lowtide.store.workspace import repository_root
 from lowtide.tools import files
 from lowtide.tools.sandbox import git
 from lowtide.tools.undo.settings import Settings
@@ -23,7 +24,7 @@ _MARKS_OF_THOSE = ("pyvenv.cfg", "CACHEDIR.TAG")
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
-class Entry(msgspec.Struct, array_like=True, gc=False):
+class FileRecord(msgspec.Struct, array_like=True, gc=False):
     mode: int
     stamp: int  # stands for size, times and inode; 0 if it must be read again
     blob: str | None = None  # None if it is not covered, and empty for a folder
@@ -37,7 +38,7 @@ class Manifest(msgspec.Struct):
     """A snapshot: every path in the workspace, but for those in a folder that is not covered."""
 
     tree: str | None = None
-    entries: dict[str, Entry] = {}
+    entries: dict[str, FileRecord] = {}
 
     def left_out(self, name: str) -> str | None:
         """`name`, or the folder around it, if that is not covered."""
@@ -55,14 +56,14 @@ class Manifest(msgspec.Struct):
     @classmethod
     def load(cls, path: Path) -> "Manifest | None":
         try:
-            saved = tuple[str | None, bytes, list[Entry]]
+            saved = tuple[str | None, bytes, list[FileRecord]]
             tree, names, entries = msgspec.msgpack.decode(path.read_bytes(), type=saved)
         except (OSError, ValueError):
             return None
         return cls(tree, dict(zip(os.fsdecode(names).split("\0"), entries, strict=False)))
 
 
-class TooLarge(StorageError):
+class WorkspaceTooLarge(StorageError):
     """The workspace is beyond the limits."""
 
 
@@ -111,26 +112,32 @@ class Camera:
 
     def _look(
         self, last: Manifest, like: Manifest | None
-    ) -> tuple[dict[str, Entry], dict[str, os.stat_result]]:
+    ) -> tuple[dict[str, FileRecord], dict[str, os.stat_result]]:
         """An entry for each path, and those files that have changed since `last`."""
-        entries, unread, size, limits = dict[str, Entry](), {}, 0, self._limits
+        entries, unread, size, limits = dict[str, FileRecord](), {}, 0, self._limits
         for name, found, covered in self._walk(like):
             mode = found.st_mode
             if stat.S_ISDIR(mode) or not covered or found.st_size > limits.max_file_bytes:
                 # Without ctime, which a new hard link changes too.
                 stamp = hash((found.st_size, found.st_mtime_ns))
-                entries[name] = Entry(mode, stamp, "" if covered and stat.S_ISDIR(mode) else None)
+                entries[name] = FileRecord(
+                    mode, stamp, "" if covered and stat.S_ISDIR(mode) else None
+                )
             elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
                 size += found.st_size
                 stamp = hash((found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino))
                 if (old := last.entries.get(name)) and old.stamp == stamp and old.blob:
                     entries[name] = old
                 else:
-                    entries[name], unread[name] = Entry(mode, stamp), found
+                    entries[name], unread[name] = FileRecord(mode, stamp), found
             if len(entries) > limits.max_files:
-                raise TooLarge(f"the workspace has over {limits.max_files:,} files (maxFiles)")
+                raise WorkspaceTooLarge(
+                    f"the workspace has over {limits.max_files:,} files (maxFiles)"
+                )
             if size > limits.max_bytes:
-                raise TooLarge(f"the workspace has over {limits.max_bytes:,} bytes (maxBytes)")
+                raise WorkspaceTooLarge(
+                    f"the workspace has over {limits.max_bytes:,} bytes (maxBytes)"
+                )
         return entries, unread
 
     def _walk(self, like: Manifest | None) -> Iterator[tuple[str, os.stat_result, bool]]:
@@ -165,7 +172,7 @@ class Camera:
                 yield name, found, covered
 
     def _store(
-        self, last: Manifest, entries: dict[str, Entry], unread: dict[str, os.stat_result]
+        self, last: Manifest, entries: dict[str, FileRecord], unread: dict[str, os.stat_result]
     ) -> Manifest:
         had = {entry.blob for entry in last.entries.values() if entry.blob}
 
@@ -182,7 +189,7 @@ class Camera:
                     pass  # it stays, as not covered
                 else:
                     blob, stamp = blob_id(data), entries[name].stamp
-                    entries[name] = Entry(found.st_mode, stamp if is_settled else 0, blob)
+                    entries[name] = FileRecord(found.st_mode, stamp if is_settled else 0, blob)
                     if blob not in stored:
                         stored.add(blob)
                         yield data
@@ -210,8 +217,7 @@ class _Ignores:
     def __init__(self, workspace: Path, shadow: Shadow) -> None:
         self._workspace, self._shadow = workspace, shadow
         self._git: Git | None = None
-        folders = (workspace, *workspace.parents)
-        self._root = next((f for f in folders if os.path.lexists(f / ".git")), workspace)
+        self._root = repository_root(workspace) or workspace
         self._has_rules = self._root != workspace
         if self._has_rules and self._by_git(""):  # such as under a home whose repository ignores *
             self.close()

@@ -7,7 +7,7 @@ from lowtide.context.extension import Fold, Policy
 from lowtide.core.events import Checkpoint
 
 
-class Hooks:
+class FoldHooks:
     policies: Sequence[Policy] = ()
 
     async def before_fold(self, fold: Fold) -> None:
