@@ -40,7 +40,7 @@ def gone(pids):
 
 async def test_many_and_changing_tools_keep_the_prefix_small_and_whole(lowtide, server, harbour):
     async with lowtide.agent(patches=[{"mcpServers": {"harbour": harbour}}]) as agent:
-        found, chinese, answer, _, listing, later, buoy, large, sound = await results(
+        found, chinese, answer, _, listing, later, buoy, large, sound, odd = await results(
             agent,
             server,
             call("mcp_search", query="low water"),
@@ -52,10 +52,12 @@ async def test_many_and_changing_tools_keep_the_prefix_small_and_whole(lowtide, 
             use("buoy_399"),
             use("almanac"),
             use("horn"),
+            use("tide", port="Brest", day="Monday"),
         )
     for result in (found, chinese):
         assert json.loads(result.text.split("\n")[0])["arguments"]["required"] == ["port"]
     assert (answer.text, buoy.text) == ("Low water at 青岛 is at 06:12.", "calm")
+    assert odd.error and "tide has no argument `day`. It takes: port." in odd.text
     assert "buoy_399" in later.text.split("\n")[0]
     assert max(listing.tokens, later.tokens) < 3000
     assert Path(large.spill.path).read_text().endswith("day 39999 low water")
@@ -169,12 +171,14 @@ def test_entries_pasted_from_other_tools_load(tmp_path):
 
 def test_a_variable_has_its_default_and_never_shifts_the_arguments(tmp_path):
     arguments = ["${PORT:-8080}", "${HOST:-x}", "${EMPTY:-}", "${env:HOST}"]
+    arguments += ["${DATA:-${HOST}/$data}", "${HOST:-${UNSET}}", "${A:-${B:-c}}"]
     entries = {
         "whole": {"command": "a", "args": arguments},
         "short": {"command": "a", "args": ["--root", "${ROOT}", "--read-only"]},
     }
     servers, (warning,) = loaded(tmp_path, entries, HOST="h")
-    assert list(servers) == ["whole"] and servers["whole"].args == ["8080", "h", "", "h"]
+    assert list(servers) == ["whole"]
+    assert servers["whole"].args == ["8080", "h", "", "h", "h/$data", "h", "c"]
     assert "ROOT is not set, so the server `short` is left out" in warning
 
 

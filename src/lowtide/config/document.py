@@ -20,7 +20,8 @@ MAX_CHARACTERS = 2_000_000
 MAX_DEPTH = 32
 # What code that reads untyped data raises when the data has another shape.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^${}]*))?\}")
+# A default may hold variables itself, one level deep.
+_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-((?:\$\{[^{}]*+\}|[^{}])*+))?\}")
 
 
 class RowEntry(Section):
@@ -117,12 +118,10 @@ def load_yaml(path: Path, mode: str) -> Any:
 def expand(value: Any, environment: Mapping[str, str], missing: list[str]) -> Any:
     """Read each `${NAME}` or `${NAME:-default}`. A value that lacks one is left out, and noted."""
     if isinstance(value, str):
-        named = _VARIABLE.finditer(value)
-        unset = [found[1] for found in named if found[2] is None and not environment.get(found[1])]
+        unset: list[str] = []
+        text = _expanded(value, environment, unset)
         missing += unset
-        if unset:
-            return msgspec.UNSET
-        return _VARIABLE.sub(lambda found: environment.get(found[1]) or found[2], value)
+        return msgspec.UNSET if unset else text
     if isinstance(value, list):
         items = (expand(item, environment, missing) for item in value)
         return [item for item in items if item is not msgspec.UNSET]
@@ -133,7 +132,20 @@ def expand(value: Any, environment: Mapping[str, str], missing: list[str]) -> An
 
 
 def variables_in(value: object) -> list[str]:
-    return [found[1] for found in _VARIABLE.finditer(str(value))]
+    named = _VARIABLE.findall(str(value))
+    return [each for name, default in named for each in (name, *variables_in(default))]
+
+
+def _expanded(text: str, environment: Mapping[str, str], unset: list[str]) -> str:
+    def value_of(found: re.Match[str]) -> str:
+        name, default = found.groups()
+        if value := environment.get(name):
+            return value
+        if default is None:
+            unset.append(name)
+        return _expanded(default or "", environment, unset)
+
+    return _VARIABLE.sub(value_of, text)
 
 
 def _measure(data: Any, where: str) -> None:

@@ -31,8 +31,8 @@ def read_arguments(tool: str, arguments: Arguments, written: str) -> tuple[Any, 
         given = json.loads(written.strip() or "{}", strict=False)
         if "\\ud" in written or "\\uD" in written:
             given = json.loads(clean(json.dumps(given, ensure_ascii=False)))
-        if complaint := next(_unknown(given, schema_of(arguments), tool), None):
-            raise ToolError(f"{complaint} Nothing was done.")
+        if complaint := unknown_argument(tool, schema_of(arguments), given):
+            raise ToolError(complaint)
         kind = dict[str, Any] if isinstance(arguments, dict) else arguments
         taken = msgspec.convert(given, kind, strict=False)
         return taken, msgspec.json.encode(taken).decode()
@@ -42,6 +42,12 @@ def read_arguments(tool: str, arguments: Arguments, written: str) -> tuple[Any, 
         raise ToolError(
             f"The arguments are not valid JSON ({error}). If they were cut off, send less at once."
         ) from None
+
+
+def unknown_argument(tool: str, schema: Schema, given: Any) -> str | None:
+    """What to tell the model, if `given` has an argument that `schema` does not list."""
+    complaint = next(_unknown(given, schema, tool), None)
+    return complaint and f"{complaint} Nothing was done."
 
 
 def _unknown(value: Any, schema: Any, where: str) -> Iterator[str]:

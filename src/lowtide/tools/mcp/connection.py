@@ -18,6 +18,7 @@ from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, Se
 
 from lowtide.core.text import one_line
 from lowtide.plugins import Host, ToolError
+from lowtide.plugins.schema import Schema, unknown_argument
 from lowtide.tools.mcp.settings import Server
 
 # The SDK gives a server its own process group, and stops it if we exit in good order. This kills
@@ -42,6 +43,7 @@ class Connection:
         self._client: Client | None = None
         self._settled, self._over = asyncio.Event(), asyncio.Event()
         self._fault = ""
+        self._schemas: dict[str, Schema] = {}  # by tool, as last listed
 
     async def tools(self) -> list[types.Tool]:
         """Asked for each time, since a server may change them."""
@@ -53,11 +55,13 @@ class Connection:
                 tools += page.tools
                 if not (cursor := page.next_cursor):
                     break
+        self._schemas = {tool.name: _top_level(tool.input_schema) for tool in tools}
         return [tool for tool in tools if self.server.offers(tool.name)]
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
         if not self.server.offers(tool):
             raise ToolError(f"The user has turned {self.name}'s tool {tool!r} off.")
+        await self._refuse_unknown(tool, arguments)
         async with self._connected() as client:
             return await client.call_tool(tool, arguments)
 
@@ -65,6 +69,17 @@ class Connection:
         if self._task:
             self._over.set()
             await asyncio.wait([self._task])
+
+    async def _refuse_unknown(self, tool: str, arguments: dict[str, Any]) -> None:
+        """Most servers drop an argument that they do not know, and act without it."""
+
+        def complaint() -> str | None:
+            return unknown_argument(tool, self._schemas.get(tool, {}), arguments)
+
+        if arguments and (tool not in self._schemas or complaint()):
+            await self.tools()
+            if refusal := complaint():
+                raise ToolError(refusal)
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Client]:
@@ -163,3 +178,10 @@ def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return one_line(str(error) or type(error).__name__, 1000).rstrip(".")
+
+
+def _top_level(schema: Schema) -> Schema:
+    """Further in, servers' schemas often list no keys for an object that takes any."""
+    if not isinstance(listed := schema.get("properties"), dict):
+        return {}
+    return schema | {"properties": dict.fromkeys(listed, True)}
