@@ -41,7 +41,8 @@ def test_key_under_a_name_that_gives_no_hint_is_known_by_its_shape(key):
 
 
 @pytest.mark.parametrize(
-    "key", ["Zm9vYmFyLTEyMzQ1Njc4OQ==", "1b4e28ba-2fa1-11d2-883f-0016d3cca427"]
+    "key",
+    ["Zm9vYmFyLTEyMzQ1Njc4OQ==", "1b4e28ba-2fa1-11d2-883f-0016d3cca427", "qZtRbWkeLPxaNUvsHdKf"],
 )
 def test_key_in_the_path_of_a_url_is_masked(key):
     config = {"url": f"https://mcp.example/api/2025-03-26/s/{key}/mcp"}

@@ -83,6 +83,7 @@ def test_imports_and_the_claude_folder_are_read(bench):
 
 def test_an_import_brings_in_no_secret(bench):
     targets = [bench.outside / "token", bench.home / "notes.md", bench.put(".git/config", "")]
+    targets += [bench.put(".env", ""), bench.put("web/.env.local", "")]
     for target in targets:
         target.write_text("private")
     bench.put("AGENTS.md", " ".join(f"@{target}" for target in targets))

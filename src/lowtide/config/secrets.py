@@ -34,7 +34,9 @@ _SHAPES = (
 _LABEL = r"(?<![\w-])([\w-]{1,64})\"?(?:=|: ?)\"?(?:(?:Bearer|Basic) +)?"  # of a pair within a text
 _RANDOM = r"[\w-]{0,32}?(?=[A-Za-z]{0,20}\d)(?=\d{0,20}[A-Za-z])[A-Za-z\d]{20}[\w+=-]*"
 _URL_PATH = r"\bhttps?://[^/\s]+(/[^\s?#]*)"
-_PATH_TOKEN = r"(?=.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z\d]{10})[\w%+=~-]{16,}"
+_PATH_TOKEN = (
+    r"(?=.*\d|(?:[^A-Z]*+[A-Z]){7}.*[a-z])(?=.*[A-Za-z])(?=.*[A-Za-z\d]{10})[\w%+=~-]{16,}"
+)
 _OPAQUE = ("headers", "env")  # their names are the user's own, and may give no hint
 _ORDINARY = r"[A-Za-z][a-z]{0,11}|[A-Z]{1,12}|not-needed|lm-studio"
 

@@ -8,7 +8,7 @@ from lowtide.core.encoding import decode, encoding_of
 from lowtide.core.prompts import prompt
 from lowtide.plugins import Host
 from lowtide.store.workspace import inside, repository_root
-from lowtide.tools import files
+from lowtide.tools import env_files, files
 from lowtide.tools.access import Access
 
 _MOST_BYTES = 256 << 10
@@ -39,6 +39,8 @@ def read(host: Host, path: Path, *, owner: Path | None = None) -> str | None:
     in_its_folder = inside(real, os.path.realpath(owner or path.parent)) and "/.git/" not in real
     if not (is_markdown or in_its_folder):
         return None
+    if env_files.is_env_file(Path(real).name) and not env_files.is_example(Path(real)):
+        return None  # "Never read @.env" must not import it
     users_own = is_markdown and owner == host.settings.home
     if not users_own and Access(host, "read-only").hides(real):
         return None
