@@ -240,6 +240,10 @@ def log_seeds():
         rest = [e.Queued("Next"), e.Dequeued([1]), e.Pins(["Rule"]), e.Limit("m", 20_000)]
         rest += [e.Breaker(1, until=2.0), e.Note("Plan", 5, "todo"), e.Undo(1, [e.User("Back", 5)])]
         rest += [e.Reply("So", seconds=1.0, first_token=0.5, overtakes=1), e.TurnEnd("failed", "x")]
+        rest += [e.ModeSet("read-only"), e.State("goal", {"until": "make"}), e.Continued()]
+        rest += [e.Calibration(prompt=900, media=1_000), e.Summarising(until=2.0)]
+        rest += [e.Summary(text="So far", method="model", earlier=0, through=4, reason="planned")]
+        rest += [e.Rewind(4), e.FilesChanged(3, uncovered=["big"]), e.TakenBack(changes=[5])]
         for rest_event, seq in zip(rest, range(len(events) + 1, 99), strict=False):
             rest_event.seq = seq
         yield msgspec.to_builtins(events + rest)

@@ -41,9 +41,9 @@ def squeeze(view: View, excess: int) -> Rewrite:
     changes = []
     for result in results:
         if result.tokens > cap:
-            room = max(0, cap - tokens.message_tokens(_ends(view, result, "", "")))
-            head = tokens.head(result.text, room * 2 // 3)
-            tail = tokens.tail(result.text[len(head) :], room // 3)
+            allowed = max(0, cap - tokens.message_tokens(_ends(view, result, "", "")))
+            head = tokens.head(result.text, allowed * 2 // 3)
+            tail = tokens.tail(result.text[len(head) :], allowed // 3)
             changes.append((result, _ends(view, result, head, tail)))
     return _rewrite("squeeze", changes)
 

@@ -49,13 +49,13 @@ def preview(content: Content, limit: int, advice: str, ending: str) -> str:
     """Text within `limit` tokens. `advice` says how to see the rest; `ending` closes the text."""
     if is_binary(content):
         return f"[{content.size:,} bytes of binary data; {advice}]\n{ending}"
-    room = max(0, limit - tokens.estimate(advice + ending) - 50)
-    for_alarms = min(room // 5, 400)
-    codec, reach = codec_of(content), min(content.size // 2, room * 8)
+    allowed = max(0, limit - tokens.estimate(advice + ending) - 50)
+    for_alarms = min(allowed // 5, 400)
+    codec, reach = codec_of(content), min(content.size // 2, allowed * 8)
     opening = _part(content, 0, reach, codec)
     closing = _part(content, (content.size - reach + 3) // 4 * 4, reach, codec)
-    head = _to_line_end(tokens.head(opening, (room - for_alarms) * 3 // 5))
-    tail = _from_line_start(tokens.tail(closing, (room - for_alarms) * 2 // 5))
+    head = _to_line_end(tokens.head(opening, (allowed - for_alarms) * 3 // 5))
+    tail = _from_line_start(tokens.tail(closing, (allowed - for_alarms) * 2 // 5))
     start = len(head.encode(codec, "replace"))
     end = max(start, content.size - len(tail.encode(codec, "replace")))
     first = head.count("\n") + 1

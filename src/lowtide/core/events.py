@@ -1,4 +1,4 @@
-"""The events of a session log. The context, the stats and every replay are folds over these.
+"""The events of a session log. The context, the stats and every replay are built from these.
 
 Five of them are also *items*, the things that a request is made of. Each carries its estimated
 size, so that nothing is counted twice. An event is never changed once it is in the log.

@@ -47,14 +47,14 @@ def between(path: str, before: str, after: str) -> list[Hunk]:
     """The hunks that turn `before` into `after`. A change of line ends alone has none."""
     old, new = _lines(before), _lines(after)
     hunks: list[Hunk] = []
-    room = MOST_LINES
+    allowed = MOST_LINES
     for group in _grouped(_changes(old, new)):
         hunk = _hunk(path, group, old, new)
-        if len(hunk.lines) > room:
-            hunk.lines, hunk.cut = hunk.lines[:room], True
+        if len(hunk.lines) > allowed:
+            hunk.lines, hunk.cut = hunk.lines[:allowed], True
         hunk.lines = [(sign, _shortened(text)) for sign, text in hunk.lines]
         hunks.append(hunk)
-        room -= len(hunk.lines)
+        allowed -= len(hunk.lines)
         if hunk.cut:
             break
     return hunks

@@ -67,12 +67,12 @@ class Capture:
     def _take(self, data: bytes) -> None:
         if self.partial:
             return
-        room = self._spills.settings.max_result_bytes - self._written - len(self._memory)
-        self._memory += data[:room]
+        allowed = self._spills.settings.max_result_bytes - self._written - len(self._memory)
+        self._memory += data[:allowed]
         if self._written or len(self._memory) > _IN_MEMORY:
             self._to_disk()
             self.partial = self._failure is not None
-        self.partial |= len(data) > room
+        self.partial |= len(data) > allowed
 
     def _to_disk(self) -> None:
         if self._failure:

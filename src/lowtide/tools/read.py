@@ -55,15 +55,15 @@ async def read(given: Read, call: ToolCall) -> Output:
 
 
 def _read(path: str, size: int, given: Read, call: ToolCall) -> Output:
-    name, room = given.file_path, max(20, call.limit - _FOOTER_TOKENS)
+    name, allowed = given.file_path, max(20, call.limit - _FOOTER_TOKENS)
     with files.open_real(path) as file:
         seen = Seen(files.digest(file), unread_from=1)
         if (known := Seen.of(call.host, path)) and known.digest == seen.digest:
             seen = known
         if (codec := seen.encoding or files.encoding_of(file)) is None:
             return Output(f"[{name} is binary, {size:,} bytes; inspect it with bash]")
-        page = _cells(file, given, room) if _is_notebook(path, size) else None
-        page = page or _lines(file, codec, given, room)
+        page = _cells(file, given, allowed) if _is_notebook(path, size) else None
+        page = page or _lines(file, codec, given, allowed)
     if spelling := _other_spelling(path, name):
         page.notes.append(f"its exact name is {spelling!a}")
     if (unread_from := seen.unread_from) and given.offset <= unread_from:
@@ -82,27 +82,27 @@ def _other_spelling(path: str, given: str) -> str | None:
     return name if name != asked and lookalike.alike(name, asked) else None
 
 
-def _cells(file: BinaryIO, given: Read, room: int) -> _Page | None:
+def _cells(file: BinaryIO, given: Read, allowed: int) -> _Page | None:
     from lowtide.tools import notebook
 
     opened = notebook.opened(file.read())
     file.seek(0)
     if opened is None:
         return None
-    page = _page(io.BytesIO(opened.text.encode()), given, room)
+    page = _page(io.BytesIO(opened.text.encode()), given, allowed)
     page.notes.append(notebook.HINT)
     return page
 
 
-def _lines(file: BinaryIO, codec: str, given: Read, room: int) -> _Page:
+def _lines(file: BinaryIO, codec: str, given: Read, allowed: int) -> _Page:
     with files.as_utf8(file, codec) as text:
-        page = _page(text, given, room)
+        page = _page(text, given, allowed)
     if codec != UTF8:
         page.notes.append(f"encoded in {codec}, which edit and write keep")
     return page
 
 
-def _page(file: BinaryIO, given: Read, room: int) -> _Page:
+def _page(file: BinaryIO, given: Read, allowed: int) -> _Page:
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     file.seek(len(BOM_UTF8) if file.read(len(BOM_UTF8)) == BOM_UTF8 else 0)
@@ -116,7 +116,7 @@ def _page(file: BinaryIO, given: Read, room: int) -> _Page:
     if column > 1 and column > (length := _line_length(file, line_start)):
         raise ToolError(f"column {column} is past the end: line {first} has {length:,} bytes.")
     file.seek(line_start + column - 1)
-    data = _fitting(file, room, given.limit)
+    data = _fitting(file, allowed, given.limit)
     text = clean(data.decode(errors="replace")).replace("\r\n", "\n")
     notes = ["\ufffd stands for bytes that are not text"] if _is_lossy(text, data) else []
     if (end := line_start + column - 1 + len(data)) >= size:
@@ -135,17 +135,17 @@ def _page(file: BinaryIO, given: Read, room: int) -> _Page:
     return _Page(text, notes, following)
 
 
-def _fitting(file: BinaryIO, room: int, lines: int) -> bytes:
-    """The whole lines that fit in `room` tokens, or the start of the first if none does."""
-    data = file.read(room * 8)
-    ended = len(data) < room * 8
+def _fitting(file: BinaryIO, allowed: int, lines: int) -> bytes:
+    """The whole lines that fit in `allowed` tokens, or the start of the first if none does."""
+    data = file.read(allowed * 8)
+    ended = len(data) < allowed * 8
     if lines and len(parts := data.split(b"\n", min(lines, len(data)))) > lines:
         data, ended = data[: len(data) - len(parts[-1])], True
     # One character for each odd byte keeps columns exact; each is then sent as U+FFFD.
     text = getincrementaldecoder("utf-8")("surrogateescape").decode(data, ended)
-    if ended and len(data) * 3 <= room:
+    if ended and len(data) * 3 <= allowed:
         return data
-    kept = text[: len(tokens.head(clean(text), room)) or 1]
+    kept = text[: len(tokens.head(clean(text), allowed)) or 1]
     if (not ended or len(kept) < len(text)) and "\n" in kept:
         kept = kept[: kept.rindex("\n") + 1]
     return kept.encode(errors="surrogateescape")

@@ -58,10 +58,10 @@ async def search(
 
 def fitting(entries: Iterable[str], limit: int) -> list[str]:
     """The first entries, which leave room for a closing line within `limit` tokens."""
-    room, kept = limit - _FOOTER_TOKENS, []
+    allowed, kept = limit - _FOOTER_TOKENS, []
     for entry in entries:
-        room -= tokens.estimate(entry) + 1
-        if room < 0:
+        allowed -= tokens.estimate(entry) + 1
+        if allowed < 0:
             break
         kept.append(entry)
     return kept
