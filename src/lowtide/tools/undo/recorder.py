@@ -24,9 +24,9 @@ from lowtide.store.shadow import Shadow
 from lowtide.store.workspace import inside
 from lowtide.tools import guidance
 from lowtide.tools.access import Access, scratch
-from lowtide.tools.undo import comparing
+from lowtide.tools.undo import authorship, comparing
+from lowtide.tools.undo.authorship import TICK, Periods
 from lowtide.tools.undo.disk import Disk, NotCovered
-from lowtide.tools.undo.periods import TICK, Periods
 from lowtide.tools.undo.settings import Settings
 from lowtide.tools.undo.snapshot import Camera, Manifest, WorkspaceTooLarge
 
@@ -215,7 +215,8 @@ class Recorder:
         missing = [folder for folder in path.parents if not os.path.lexists(folder)]
         for name in (access.name(str(each)) for each in (path, *missing)):
             key = os.fsencode(name)
-            if (key in turn.held or turn.ran) and self._saved_by_another(name, turn):
+            built_on = key in turn.held or turn.ran
+            if built_on and authorship.saved_by_another(name, self.disk, turn.working):
                 turn.disputed.add(key)
             if key not in turn.held:
                 try:
@@ -246,7 +247,7 @@ class Recorder:
             after = None
         found = comparing.manifests(before, after) if before and after else comparing.Differences()
         if before and (found.uncovered or turn.moved):
-            self._spare_moved_in(found, before, turn)
+            authorship.spare_moved_in(found, before, self.disk, turn.working)
         if turn.ran and not after:
             found.unwatched.append(".")
         for key, held in list(turn.held.items()):
@@ -270,7 +271,7 @@ class Recorder:
                 change.disputed = (
                     change.disputed
                     or os.fsencode(change.name) in turn.disputed
-                    or self._put_there_by_another(change.name, turn)
+                    or authorship.put_there_by_another(change.name, self.disk, turn.working)
                 )
         return FilesChanged(
             turn=turn.number,
@@ -278,31 +279,6 @@ class Recorder:
             uncovered=sorted({shown(name) for name in found.uncovered}),
             unwatched=sorted(map(shown, found.unwatched)),
         )
-
-    def _spare_moved_in(self, found: comparing.Differences, before: Manifest, turn: _Turn) -> None:
-        """A file that is older than the turn, and that no snapshot had, may have been moved from
-        where nothing is covered. Removing it would remove the only copy."""
-        known = {"", *(entry.blob for entry in before.entries.values())}  # "" is any folder
-        for name, change in list(found.changes.items()):
-            if not change.after or change.after.blob in known:
-                continue
-            if (now := self.disk.stat(name)) and now.st_mtime_ns < turn.working.began - TICK:
-                if change.before:
-                    change.disputed = True
-                else:
-                    found.uncovered.append(name)
-                    del found.changes[name]
-
-    def _saved_by_another(self, name: str, turn: _Turn) -> bool:
-        now = self.disk.stat(name)
-        return now is not None and turn.working.leave_out(now.st_ctime_ns)
-
-    def _put_there_by_another(self, name: str, turn: _Turn) -> bool:
-        """A file that came with its folder keeps its old time, so the folder's counts."""
-        while (now := self.disk.stat(name)) and now.st_ctime_ns < turn.working.began - TICK:
-            if not (name := name.rpartition("/")[0]):
-                return False
-        return self._saved_by_another(name, turn)
 
     def _warn_of(self, error: OSError) -> None:
         self._say_once(f"/undo may not cover this turn: {error.strerror}.")
