@@ -6,6 +6,7 @@ import pytest
 from scripted import Fail, Say, call
 from work import heard
 
+from lowtide.agent import progress
 from lowtide.core.errors import UsageError
 from lowtide.core.events import TurnEnd
 
@@ -18,6 +19,10 @@ NO_ANSWERS = [
     (Say("Writing it.\n<tool_call><function=write><parameter=file_path>a"), "as text"),
     (Say('{"name": "bash", "arguments": {"command": "ls"}}'), "as text"),
     (Say('<｜DSML｜function_calls><｜DSML｜invoke name="read">'), "as text"),
+    (Say('```json\n{"name": "bash", "arguments": {"command": "ls `pwd`"}}\n```'), "as text"),
+    (Say('I will look.\n[{"arguments": {"command": "ls"}, "name": "bash"}]'), "as text"),
+    (Say('Now:\n<tool_call>\n{"name": "create_file", "arguments": {}}'), "as text"),
+    (Say("I should write the file.</think>"), "reasoning"),
     (Say("I will", finish="MALFORMED_FUNCTION_CALL"), "MALFORMED_FUNCTION_CALL"),
 ]
 
@@ -54,6 +59,8 @@ async def test_empty_reply_to_results_is_no_answer(lowtide, server, dialect):
     [
         "Qwen emits `<tool_call>` around a write call.",
         "It prints:\n```\n<tool_call><function=write>\n```",
+        '```json\n{"name": "tide", "parameters": {"port": "Brest"}}\n```',
+        "It closes its reasoning with `</think>`",
         "The <tool_call> tag is unknown to this parser.",
     ],
 )
@@ -78,6 +85,19 @@ async def test_cycle_of_any_short_period_is_warned_of_and_stopped(lowtide, serve
         outcome = await agent.submit("Go.")
     assert "the same calls" in outcome.text and len(server.steps) <= 6 * period
     assert server.steps[-1].text.count("Try something else") == 1
+
+
+@pytest.mark.parametrize(("command", "cause"), [("true", "cycle"), ("sleep 0", "max-steps")])
+async def test_neither_new_words_nor_slow_work_hide_a_cycle(
+    lowtide, server, monkeypatch, command, cause
+):
+    monkeypatch.setattr(progress, "_WAITING", 0)
+    tries = count()
+    server.fallback = lambda _: Say(
+        calls=[call("bash", command=command, description=f"Try {next(tries)}")]
+    )
+    async with lowtide.agent(max_steps=13) as agent:
+        assert (await agent.submit("Go.")).cause == cause
 
 
 async def test_repeated_check_between_new_work_is_no_cycle(lowtide, server):
