@@ -160,6 +160,7 @@ async def test_with_buttons_alone_edits_are_previewed_and_plans_accepted(lowtide
         editor.answers = ["Yes"]
         server.script("<plan>\nWrite b.\n</plan>", write)
         await editor.say("Plan it.")
+        assert editor.text().startswith("<plan>\n\nWrite b.\n")
         assert editor.of("current_mode_update")[-1].current_mode_id == "workspace-write"
         assert (lowtide.workspace / "b.txt").exists()
         assert "Changed 1 file" in editor.text()

@@ -24,6 +24,7 @@ _KINDS: dict[str, Any] = {
     "web_fetch": "fetch",
     "todo_write": "think",
 }
+_PLAN_TAG = "<plan>\n"
 
 
 class Updates:
@@ -32,12 +33,13 @@ class Updates:
         self._activity = Activity()
         self._output_sent: dict[str, str] = {}
         self._summary: str | None = None  # the editor's id for it, while one is being written
+        self._tail = ""  # of the reply so far: too little to hold the whole of `_PLAN_TAG`
 
     def live(self, event: Live) -> Iterator[Any]:
         self._activity.apply(event)
         match event:
             case Delta(kind="text"):
-                yield said(event.text)
+                yield self._reply(event.text)
             case Delta():
                 yield thought(event.text)
             case Compacting():
@@ -58,7 +60,7 @@ class Updates:
             if event.reasoning:
                 yield thought(event.reasoning)
             if event.text:
-                yield said(event.text)
+                yield self._reply(event.text)
             for call in event.calls:
                 yield from self.live(ToolStarted(call))
 
@@ -82,6 +84,12 @@ class Updates:
             yield _id(outer, within=None), outer
             for inner in outer.subagent.running if outer.subagent else ():
                 yield _id(inner, within=outer), inner
+
+    def _reply(self, more: str) -> schema.AgentMessageChunk:
+        """Markdown takes the lines after a tag for HTML, up to a blank one, and may hide them."""
+        sent, text = self._tail, self._tail + more
+        self._tail = text[1 - len(_PLAN_TAG) :]
+        return said(text.replace(_PLAN_TAG, f"{_PLAN_TAG}\n").removeprefix(sent))
 
     def _of_summary(self, progress: Compacting) -> Iterator[Any]:
         """It shows as a call, which is the protocol's one way to show work beside the reply."""
