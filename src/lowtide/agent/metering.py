@@ -21,7 +21,7 @@ class Metered:
     async def complete(self, request: Request, emit: Emit) -> Reply:
         reply = await self._provider.complete(request, emit)
         reported = reply.usage or Usage(0, 0)
-        size = request.envelope.tokens + sum(item.tokens for item in request.items)
+        size = request.tokens
         prompt = size - reported.input if _is_too_few(reported.input, size, request) else 0
         # A server that counted a whole prompt, and then far less, leaves out its cache hits.
         hits = min(prompt, self._cached) if reported.input else 0

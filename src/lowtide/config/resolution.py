@@ -155,12 +155,16 @@ def _with_what_we_know(model: Model) -> Model:
     return filled(model, family, "catalog")
 
 
-def _check_url(url: str, where: Place) -> None:
+def is_http_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
-        pass
+        return False
+
+
+def _check_url(url: str, where: Place) -> None:
+    if is_http_url(url):
+        return
     problem = "this is not a URL. Write it like https://host/v1."
     raise SettingsError(where.at("baseURL"), problem, "not-a-url")

@@ -24,6 +24,11 @@ class Request(Struct, frozen=True):
     # False on a cold cache that no later request will read: no entry is asked for, or paid for.
     cache: bool = True
 
+    @property
+    def tokens(self) -> int:
+        """Our estimate of the whole prompt."""
+        return self.envelope.tokens + sum(item.tokens for item in self.items)
+
 
 class Provider(Protocol):
     """One model behind one API."""

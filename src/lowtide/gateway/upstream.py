@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import httpx2
 from msgspec import Struct, structs
 
+from lowtide.config.resolution import is_http_url
 from lowtide.core.errors import UsageError
 from lowtide.models.transport import connections_to
 
@@ -84,15 +85,12 @@ async def _once(body: bytes) -> AsyncIterator[bytes]:
 
 def checked(url: str) -> str:
     """`url` as the base of every request."""
-    try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            if parts.username or parts.query or parts.fragment:
-                raise UsageError("The upstream must hold no password and no query. Remove them.")
-            return url.rstrip("/")
-    except ValueError:
-        pass
-    raise UsageError("The upstream is not a URL. Write it like https://api.deepseek.com.")
+    if not is_http_url(url):
+        raise UsageError("The upstream is not a URL. Write it like https://api.deepseek.com.")
+    parts = urlsplit(url)
+    if parts.username or parts.query or parts.fragment:
+        raise UsageError("The upstream must hold no password and no query. Remove them.")
+    return url.rstrip("/")
 
 
 def joined(base: str, target: str) -> str:

@@ -87,8 +87,7 @@ class Job:
         """It reports no usage, so its cost is an estimate."""
         progress, model = self.progress, self._author
         if (request := progress.request) and isinstance(model, SummaryModel):
-            estimate = sum(part.tokens for part in (request.envelope, *request.items))
-            size = round(self._plan.scale * estimate)
+            size = round(self._plan.scale * request.tokens)
             usage = Usage(size, progress.chars // 3, cache_read=size if request.cache else 0)
             cost = cost_of(usage, model.prices)
             progress.attempts.append(Attempt("summary", model.model, cost=cost, error="given up"))

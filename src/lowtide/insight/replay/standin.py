@@ -88,5 +88,4 @@ class StandIn:
         return Reply(text, usage=usage)
 
     def _size(self, request: Request) -> int:
-        estimated = request.envelope.tokens + sum(item.tokens for item in request.items)
-        return round(estimated * self._scale)
+        return round(request.tokens * self._scale)
