@@ -3,10 +3,11 @@
 import asyncio
 import json
 import random
+import re
 
 import pytest
-from scripted import SUMMARY, Fail, Say, call
-from work import prose
+from scripted import SUMMARY, Fail, Hold, Say, call
+from work import prose, reads
 
 from lowtide.context import recall
 from lowtide.context.view import View
@@ -85,6 +86,68 @@ async def test_random_session(lowtide, server, seed):
     every_request_is_rebuilt_from_the_log(lowtide, agent.host.model)
     every_original_is_recalled(lowtide, originals, prompts)
     await any_cut_resumes(lowtide, dice, tools)
+
+
+COMMANDS = [
+    *("/undo", "/undo", "/undo", "/redo", "/rewind 2 conversation", "/undo-compact", "/compact"),
+    *("/compact the tests", "/checkpoint edit All is well.", "/pin Be kind", "/clear-results"),
+    *("/model other", "/model scripted", "/effort high", "/fork", "/handoff"),
+]
+
+
+@pytest.mark.parametrize("seed", range(6))
+async def test_random_commands_while_summaries_are_under_way(lowtide, server, monkeypatch, seed):
+    """Each summary says which prompts it saw. One that was taken back is never heard of again."""
+    monkeypatch.setattr("lowtide.agent.routing._SUMMARY_GRACE", 0)
+    dice, held, standing, undone = random.Random(seed), [], [], []
+    server.window = dice.choice([8_192, 16_384, 32_768])
+    provider, planner = dice.choice(list(PROVIDERS)), {"minContextTokens": 0, "patience": 0.01}
+    models = [server.model(provider), server.model(provider, "other", contextWindow=8_192)]
+    lowtide.configure({"context-planner": dice.choice([False, planner, planner])}, models=models)
+
+    def summary(seen):
+        text = " ".join([SUMMARY, *sorted(set(re.findall(r"Task-\d+", seen.text)))])
+        held.append(Hold(random.Random(seed + len(held)).choice([text, text, text, ""])))
+        return held[-1]
+
+    def release():
+        for hold in held:
+            hold.release()
+
+    async def finish(work):
+        """A summary comes when the dice say so, or else once the work stands still."""
+        if dice.random() < 0.3:
+            release()
+        task = asyncio.create_task(work)
+        while not task.done():
+            events = len(agent.heard)
+            await asyncio.wait([task], timeout=0.02)
+            if len(agent.heard) == events:
+                release()
+        return task.result()
+
+    server.summary = summary
+    async with lowtide.agent(in_step=False) as agent:
+        for turn in range(12):
+            server.script(*reads(lowtide, dice.randrange(5), dice.choice([300, 900])), "Done.")
+            assert (await finish(agent.submit(f"Task-{turn}"))).status == "done"
+            standing, undone = [*standing, f"Task-{turn}"], []
+            assert set(re.findall(r"Task-\d+", server.steps[-1].text)) == set(standing)
+            for command in dice.choices(COMMANDS, k=dice.randrange(3)):
+                try:
+                    await finish(agent.submit(command))
+                except LowtideError as refusal:
+                    assert "failed:" not in str(refusal)
+                    continue
+                if command == "/redo":
+                    standing = undone.pop()
+                elif command.startswith(("/undo", "/rewind")) and command != "/undo-compact":
+                    undone.append(standing)
+                    standing = standing[:-1] if command == "/undo" else standing[:1]
+        await finish(agent.engine.compactor.settle())
+        assert not agent.engine.view.summarising
+        assert View.of(agent.session.events()) == agent.engine.view
+    assert not server.violations and not server.overflows
 
 
 def every_request_is_rebuilt_from_the_log(lowtide, model):
