@@ -19,7 +19,7 @@ from lowtide.core.changes import FileChange, Version, shown
 from lowtide.core.errors import LowtideError, StorageError
 from lowtide.core.events import FilesChanged
 from lowtide.plugins import Host, ToolCall
-from lowtide.store.files import replacing
+from lowtide.store.files import open_private
 from lowtide.store.shadow import Shadow
 from lowtide.store.workspace import inside
 from lowtide.tools import guidance
@@ -191,9 +191,11 @@ class Recorder:
         return _Turn(number, bytes(self._host.workspace), Periods(began))
 
     def _save(self, turn: _Turn) -> None:
+        """In place, since a rename would wait for the disk. Within a turn it only grows."""
         try:
-            with replacing(self._saved_turn) as file:
+            with os.fdopen(open_private(self._saved_turn, os.O_WRONLY | os.O_CREAT), "wb") as file:
                 file.write(msgspec.msgpack.encode(turn))
+                file.truncate()
         except OSError as error:
             self._warn_of(error)
 
