@@ -16,6 +16,14 @@ def test_piped_input_is_data_and_not_the_users_words(lowtide, server):
 
 
 @pytest.mark.anyio
+async def test_piped_input_is_masked_as_a_result_is(lowtide, server):
+    (lowtide.workspace / ".env").write_text("API_TOKEN=made-up-token-1\n")
+    async with lowtide.agent() as agent:
+        await agent.submit("Why does it fail?", data="401 for made-up-token-1")
+    assert "401 for [redacted $API_TOKEN]" in server.steps[0].text
+
+
+@pytest.mark.anyio
 async def test_large_input_is_stored_whole_and_goes_with_a_prompt_command(lowtide, server):
     lowtide.configure(window=32_000)
     data = prose("diff", 60_000)

@@ -8,8 +8,10 @@ import pytest
 from scripted import Fail, Say, call
 from work import heard
 
+from lowtide.agent.options import Options
 from lowtide.core.errors import UsageError
 from lowtide.core.live import Notice
+from lowtide.web.hub import Hub
 
 pytestmark = pytest.mark.anyio
 UNSTATED = {"permission_mode": None, "resume": True}
@@ -52,6 +54,8 @@ async def test_session_that_logged_no_mode_may_have_been_read_only(lowtide):
     (folder := lowtide.home / "sessions" / "old").mkdir(parents=True)
     shutil.copy(Path(__file__).parents[1] / "session/format-1.jsonl", folder / "log.jsonl")
     copy = lowtide.sessions.fork("old")
+    hub = Hub(Options(workspace=lowtide.workspace, permission_mode="full-access"))
+    assert hub.mode_given_to(hub.watch("old")) == "read-only"
     async with lowtide.agent(session="old", here=True, permission_mode=None) as agent:
         assert agent.permissions.mode == "read-only" and "/permissions" in told(agent)
         await agent.submit("/permissions workspace-write")

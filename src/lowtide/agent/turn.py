@@ -14,6 +14,7 @@ from lowtide.core.live import Delta, Emit, Live, Retrying
 from lowtide.core.outcome import Outcome
 from lowtide.core.request import Request
 from lowtide.plugins import Continue, Host, Prompt, Stop
+from lowtide.tools import masking
 
 _MOST_FAULTS = 3  # replies in a row that are neither an answer nor a call
 _CUT_OFF = "The reply was cut off at the output limit. Ask to go on, or raise maxOutputTokens."
@@ -53,6 +54,8 @@ class Turn:
             host.session.append(Continued())
             host.session.note(opening.note)
             return
+        if opening.data and (secrets := masking.of(host)):
+            await secrets.before("")
         user = host.engine.intake().prompt(opening.text, queued, opening.images)
         if opening.data:
             attach(host, opening.data)

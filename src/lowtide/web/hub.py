@@ -10,7 +10,7 @@ from lowtide.config.sections import SpillLocal
 from lowtide.core.errors import Busy, UsageError
 from lowtide.core.events import Mode
 from lowtide.core.redactor import Redactor
-from lowtide.plugins.permissions import stricter
+from lowtide.plugins.permissions import mode_on_opening
 from lowtide.store.sessions import Sessions
 from lowtide.web.runner import Runner
 from lowtide.web.watched import WatchedSession
@@ -68,7 +68,7 @@ class Hub:
         given = self.options.permission_mode
         if given is None or watched.id == self._named:
             return given
-        return stricter(watched.view.mode or given, given)
+        return mode_on_opening(watched.view, given)
 
     async def start(self, options: Options) -> Runner:
         """An agent in a new session. One that has only completed words so far is used again."""
