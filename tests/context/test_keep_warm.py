@@ -6,7 +6,8 @@ import pytest
 from scripted import SUMMARY, Hold, Say, Stall, call
 from work import heard, reached, work
 
-from lowtide.core.events import Attempt, Checkpoint
+from lowtide.context.cache import Cache
+from lowtide.core.events import Attempt, Checkpoint, Reply
 from lowtide.core.live import Delta
 
 pytestmark = pytest.mark.anyio
@@ -63,6 +64,8 @@ async def test_renewal_that_misses_is_the_last(lowtide, server):
         await work(agent, lowtide, 10)
         server.cache.clear()
         assert len(await pause(agent, server, 1_200)) == 1
+        await agent.submit("Back.")
+        assert len(await pause(agent, server, 1_200)) == 1
 
 
 async def test_large_context_is_folded_while_it_is_warm(lowtide, server):
@@ -107,6 +110,30 @@ async def test_compact_on_a_cold_cache_writes_none(lowtide, server):
         await pause(agent, server, 1_200)
         await agent.submit("/compact")
     assert not heard(agent, Attempt)[-1].usage.cache_write
+
+
+async def test_transcript_is_not_written_to_the_cache(lowtide, server):
+    configure(lowtide)
+    server.summary = ["", SUMMARY]
+    async with lowtide.agent() as agent:
+        await work(agent, lowtide, 10)
+        await agent.submit("/compact")
+    assert heard(agent, Checkpoint)[0].method == "transcript"
+    assert not heard(agent, Attempt)[-1].usage.cache_write
+
+
+def test_ttl_runs_from_the_start_of_a_request():
+    cache = Cache()
+    cache.stepped(Reply("At last.", seconds=200, time=1_000))
+    assert cache.is_warm(1_099, ttl=300) and not cache.is_warm(1_101, ttl=300)
+
+
+async def test_no_renewal_passes_the_limit_on_cost(lowtide, server):
+    configure(lowtide, ttl=1)
+    async with lowtide.agent(max_cost=1e-6) as agent:
+        await agent.submit("Hello.")
+        await asyncio.sleep(agent.engine.upkeep().at - agent.session.clock() + 0.1)
+    assert not server.renewals
 
 
 async def test_nothing_is_renewed_at_another_effort(lowtide, server):

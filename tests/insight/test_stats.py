@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted import Fail
 
+from lowtide.context.composition import composition
 from lowtide.context.journal import MemoryJournal
 from lowtide.context.rewinding import rewind
 from lowtide.core import events
@@ -81,7 +82,7 @@ def test_running_composition_equals_the_views_at_every_moment(moves):
         elif move == "x" and folded:
             journal.append(events.Undo(1, folded))
             folded = []
-        assert stats.report().composition == pytest.approx(view.composition(), abs=1)
+        assert stats.report().composition == pytest.approx(composition(view), abs=1)
 
 
 @pytest.mark.anyio

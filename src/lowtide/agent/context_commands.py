@@ -7,6 +7,7 @@ from lowtide.agent.runtime import Runtime
 from lowtide.config.sections import StatsView
 from lowtide.context import recall
 from lowtide.context.compaction.plan import NothingToFold
+from lowtide.context.composition import composition
 from lowtide.context.settings import CompactCommand, Compaction
 from lowtide.core.errors import LowtideError, UsageError
 from lowtide.core.prompts import prompt
@@ -70,7 +71,7 @@ class _Commands:
             )
         view, budget = engine.view, engine.budget
         lines = [f"{view.count:,} tokens; trigger {budget.trigger:,}; window {budget.window:,}"]
-        for kind, size in view.composition().items():
+        for kind, size in composition(view).items():
             share = size / max(1, view.count)
             lines.append(f"  {kind:<22}{size:>9,} {share:>5.0%} {'█' * round(share * 30)}".rstrip())
         if forecast := engine.forecast():

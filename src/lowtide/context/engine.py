@@ -10,17 +10,17 @@ from itertools import takewhile
 from msgspec import structs
 from msgspec.json import encode
 
-from lowtide.context import keep_warm, planner, rewinding, rewrites
+from lowtide.context import keep_warm, pins, planner, rewinding, rewrites
 from lowtide.context.budget import Budget, budget_for
 from lowtide.context.call_ids import name_calls
 from lowtide.context.compaction.compactor import Compactor
 from lowtide.context.compaction.hooks import FoldHooks
-from lowtide.context.compaction.plan import NotFolded
 from lowtide.context.compaction.summary import Complete, SummaryModel
-from lowtide.context.extension import Fold, Policy, Replace, Summarizer
+from lowtide.context.composition import composition
+from lowtide.context.extension import Fold, Summarizer
 from lowtide.context.intake import Intake, Output
 from lowtide.context.journal import Journal
-from lowtide.context.markers import pinned
+from lowtide.context.policies import Policies
 from lowtide.context.recovery import Recovery
 from lowtide.context.settings import Compaction, ContextSettings
 from lowtide.context.stages import Stages, pressure
@@ -31,14 +31,13 @@ from lowtide.core.events import (
     Envelope,
     Limit,
     Note,
-    Pins,
     Reply,
     Rewind,
     Route,
     ToolSpec,
 )
-from lowtide.core.live import Live, Notice, Retrying
-from lowtide.core.prices import Prices, Usage, cost_of
+from lowtide.core.live import Live, Retrying
+from lowtide.core.prices import Usage, cost_of
 from lowtide.core.request import Request
 from lowtide.core.text import clean
 from lowtide.core.tokens import estimate, message_tokens, parts_of
@@ -66,14 +65,14 @@ class Engine:
     ) -> None:
         self.journal, self.view, self.settings = journal, journal.view, settings
         hooks, compaction = hooks or FoldHooks(), settings.compaction or Compaction()
-        self._route, self._policies, self._background = route, list(hooks.policies), background
+        self._route = route
         if compaction.summarizer == "none":
             author = None
-        self._other_model: Prices | None = None
-        if isinstance(author, SummaryModel) and author.budget:
-            self._other_model = author.prices
         self.compactor = Compactor(journal, compaction, author, hooks, background=background)
         self._stages = Stages(journal, settings, self.compactor)
+        self._policies = Policies(
+            journal, settings.planner, hooks.policies, self._stages, self.compactor
+        )
         self._sent = 0  # the log's last event when the latest request was made
         trigger = budget_for(route.window or 0, route.max_output or 0, settings).trigger
         route = structs.replace(route, trigger=trigger)
@@ -140,7 +139,7 @@ class Engine:
             stages.commit(rewrites.offload(view, view.media_limit // 2))
         if view.count < budget.trigger or not stages.automatic:
             stages.clear_if_due(budget)
-            await self._consult(budget)
+            await self._policies.consult(budget)
         elif view.count <= budget.limit:
             await stages.under_pressure(budget)
         if view.count > budget.limit:
@@ -207,30 +206,14 @@ class Engine:
 
     def pin(self, text: str) -> None:
         """Tell the model a rule now, and again in every checkpoint."""
-        pins, most = [*self.view.pins, clean(text)], self.budget.trigger // 8
-        if (size := estimate("\n".join(pins))) > most:
-            raise UsageError(
-                f"Pins would take {size:,} tokens, and {most:,} fit. /unpin some.",
-                code="pins-full",
-                size=size,
-                most=most,
-            )
-        self.journal.append(Pins(pins))
-        self.journal.append(Note(block := pinned(pins[-1]), message_tokens(block)))
+        pins.add(self.journal, text, self.budget)
 
     def unpin(self, gone: list[str]) -> None:
-        self.journal.append(Pins([pin for pin in self.view.pins if pin not in gone]))
-        self.journal.note("\n".join(["The user has withdrawn these pinned rules:", *gone]))
+        pins.remove(self.journal, gone)
 
     def forecast(self) -> planner.Forecast | None:
         """The planner's arithmetic as it stands, if the planner is on."""
-        if self.settings.planner is None or not self._stages.automatic:
-            return None
-        # In the background, a fold comes too late to spare the next step its refill.
-        cold = not self._background and not self.view.is_cached(self.journal.clock())
-        return planner.forecast(
-            self.view, self.settings.planner, cold=cold, other_model=self._other_model
-        )
+        return self._policies.forecast()
 
     def upkeep(self) -> keep_warm.Upkeep | None:
         """What to do for the cache if the present pause lasts. The host keeps the timer."""
@@ -257,36 +240,6 @@ class Engine:
         renewal.seconds = self._since(started)
         self.journal.append(renewal)
 
-    async def _consult(self, budget: Budget) -> None:
-        """Act on the first proposal of the plugins' policies, or else on the planner's."""
-        proposal = next(filter(None, map(self._ask, tuple(self._policies))), None)
-        forecast = self.forecast()
-        if isinstance(proposal, Replace):
-            self._stages.commit(rewrites.replace(self.view, proposal.texts))
-        elif forecast and forecast.reaches_ceiling():
-            with suppress(NotFolded):
-                await self.compactor.fold(proposal or forecast.fold(), budget, required=True)
-        elif proposal:
-            await self.compactor.start(proposal, budget)
-        elif forecast and (forecast.due or self._nears_ceiling(forecast)):
-            await self.compactor.start(forecast.fold(), budget)
-        elif self._stages.automatic:
-            await self._stages.ahead_of_pressure(budget)
-
-    def _nears_ceiling(self, forecast: planner.Forecast) -> bool:
-        if not (forecast.ceiling and self.compactor.can_start_early):
-            return False
-        return forecast.reaches_ceiling(self.view.recent_growth)
-
-    def _ask(self, policy: Policy) -> Fold | Replace | None:
-        try:
-            return policy(self.view, self.budget)
-        except Exception as error:  # a plugin may raise anything
-            self._policies.remove(policy)
-            text = f"The context policy of {policy.__module__} failed and is off: {error!r}"
-            self.journal.emit(Notice(text, warning=True))
-            return None
-
     def _failed(
         self, error: str, usage: Usage | None, seconds: float | None, *, wait: float | None = None
     ) -> None:
@@ -300,7 +253,7 @@ class Engine:
         return round(max(0.0, self.journal.clock() - started), 3)
 
     def _full(self, cause: str) -> ContextFull:
-        parts = ", ".join(f"{kind} {size:,}" for kind, size in self.view.composition().items())
+        parts = ", ".join(f"{kind} {size:,}" for kind, size in composition(self.view).items())
         if self.view.pins:
             cause += " (/unpin frees what pins take)"
         return ContextFull(

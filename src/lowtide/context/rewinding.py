@@ -4,11 +4,10 @@ from bisect import bisect_left
 from collections.abc import Callable
 from itertools import takewhile
 
+from lowtide.context import pins
 from lowtide.context.journal import Journal
-from lowtide.context.markers import pinned
 from lowtide.context.view import View
-from lowtide.core.events import Note, Restored, Rewind
-from lowtide.core.tokens import message_tokens
+from lowtide.core.events import Restored, Rewind
 
 
 def rewind(journal: Journal, to: int, *, keep_folds: bool = False) -> Rewind:
@@ -33,11 +32,7 @@ def rewind(journal: Journal, to: int, *, keep_folds: bool = False) -> Rewind:
         rewritten=then.rewritten,
     )
     event = journal.append(Rewind(to, restored))
-    for pin in view.pins:
-        if pin not in then.pins:
-            journal.append(Note(block := pinned(pin), message_tokens(block)))
-    if withdrawn := [pin for pin in then.pins if pin not in view.pins]:
-        journal.note("\n".join(["The user has withdrawn these pinned rules:", *withdrawn]))
+    pins.announce(journal, known=then.pins)
     return event
 
 

@@ -1,6 +1,5 @@
 """The context, as the events of the log add up to it."""
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +9,7 @@ from lowtide.context import markers
 from lowtide.context.cache import Cache
 from lowtide.context.meter import Meter
 from lowtide.context.rereads import Rereads
+from lowtide.context.totals import Totals
 from lowtide.core.effects import Effect, effect_of
 from lowtide.core.events import (
     Attempt,
@@ -44,25 +44,6 @@ from lowtide.core.events import (
 from lowtide.core.tokens import estimate
 
 _MEDIA_BYTES = 15_000_000  # 20 MB as base64
-
-
-class Totals(Struct):
-    """What the session has used, summaries and subagents included."""
-
-    steps: int = 0
-    input: int = 0
-    cache_read: int | None = None
-    output: int = 0
-    cost: float | None = None
-
-    def add(self, paid: Reply | Attempt) -> None:
-        if paid.usage:
-            self.input += paid.usage.input
-            self.output += paid.usage.output
-            if paid.usage.cache_read is not None:
-                self.cache_read = (self.cache_read or 0) + paid.usage.cache_read
-        if paid.cost is not None:
-            self.cost = (self.cost or 0) + paid.cost
 
 
 class View(Struct):
@@ -247,14 +228,6 @@ class View(Struct):
         declared = next((t.effect for t in self.envelope.tools if t.name == call.name), None)
         return effect_of(call, self.header.cwd if self.header else "", declared)
 
-    def composition(self) -> dict[str, int]:
-        """What fills the context, in the provider's tokens, largest first."""
-        parts = Counter(system=self.envelope.system_tokens, tools=self.envelope.tool_tokens)
-        for item in self.items:
-            parts.update(kinds(item))
-        scale = self.count / self.size if self.size else 1
-        return {kind: round(size * scale) for kind, size in parts.most_common() if size}
-
     def _reply(self, reply: Reply) -> None:
         usage = reply.usage
         if usage and usage.input:
@@ -381,23 +354,3 @@ def _edited(result: Result, text: str, tokens: int, *, cut: bool) -> Result:
     return structs.replace(
         result, text=text, tokens=tokens, images=images, cut=cut, original=None, leans=[]
     )
-
-
-def kinds(item: Item) -> dict[str, int]:
-    """An item's estimated tokens, by the kind of content."""
-    match item:
-        case Reply():
-            text = min(item.tokens, estimate(item.text))
-            reasoning = min(item.tokens - text, estimate(item.reasoning or ""))
-            rest = item.tokens - text - reasoning
-            if not item.calls:
-                text, rest = text + rest, 0
-            return {"assistant": text, "reasoning": reasoning, "arguments": rest}
-        case Result():
-            return {f"results:{item.tool}": item.tokens}
-        case User():
-            return {"user": item.tokens}
-        case Note():
-            return {"notes": item.tokens}
-        case Checkpoint():
-            return {"checkpoints": item.tokens}

@@ -4,7 +4,8 @@ from collections import Counter
 
 from msgspec import structs
 
-from lowtide.context.view import View, kinds
+from lowtide.context.composition import kinds
+from lowtide.context.view import View
 from lowtide.core.events import (
     Checkpoint,
     Item,

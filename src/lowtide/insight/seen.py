@@ -6,7 +6,8 @@ from msgspec import Struct, structs
 
 from lowtide.config.model import Model
 from lowtide.config.presets import APIS
-from lowtide.context.view import View, kinds
+from lowtide.context.composition import kinds
+from lowtide.context.view import View
 from lowtide.core.errors import UsageError
 from lowtide.core.events import Envelope, Item, Logged, Reply
 from lowtide.core.request import Request

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from lowtide.context.composition import composition
 from lowtide.context.view import View
 from lowtide.insight import series
 from lowtide.insight.report import KINDS, Report
@@ -18,7 +19,7 @@ class Gauge(Struct):
 
 
 def gauge(view: View) -> Gauge:
-    report = Report(context=view.count, composition=view.composition())
+    report = Report(context=view.count, composition=composition(view))
     if view.route:
         report.trigger, report.window = view.route.trigger, view.route.window
     # Against a trigger of 700k, the first 50k would be a film on the floor.

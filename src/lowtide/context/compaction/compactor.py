@@ -21,6 +21,7 @@ from lowtide.core import tokens
 from lowtide.core.errors import ContextFull
 from lowtide.core.events import Checkpoint, Summarising, Summary, Undo
 from lowtide.core.live import Notice
+from lowtide.core.prices import Prices
 from lowtide.core.prompts import prompt
 from lowtide.core.text import clean
 
@@ -45,7 +46,7 @@ class Compactor:
         background: bool,
     ) -> None:
         self._journal, self._view, self._settings = journal, journal.view, settings
-        self._author, self._hooks, self._background = author, hooks, background
+        self._author, self._hooks, self.background = author, hooks, background
         self._running: _Running | None = None
         self._folding = False  # a caller of `fold` is waiting
 
@@ -54,6 +55,12 @@ class Compactor:
         if running := earlier._running:
             earlier._running = None
             self._follow(running)
+
+    @property
+    def other_model(self) -> Prices | None:
+        """The prices of the model that writes summaries, unless it is the conversation's own."""
+        author = self._author
+        return author.prices if isinstance(author, SummaryModel) and author.budget else None
 
     @property
     def pending(self) -> "asyncio.Task[object] | None":
@@ -70,7 +77,7 @@ class Compactor:
     @property
     def can_start_early(self) -> bool:
         """Not again and again, where each process ends before its summary does."""
-        in_background = self._background and self._author is not None
+        in_background = self.background and self._author is not None
         return in_background and not self.busy and self._view.summaries_begun < 2
 
     async def start(self, fold: Fold, budget: Budget) -> None:
@@ -82,14 +89,14 @@ class Compactor:
         except NotFolded:
             return
         job = self._job(plan, budget)
-        if self._background and job and job.shares_the_cache and not plan.cached:
+        if self.background and job and job.shares_the_cache and not plan.cached:
             return  # the next step fills the cache, and two requests at once would both miss
         await self._hooks.before_fold(fold)
         if self.busy:
             return  # a step and the keep-warm timer came at once
         if job is None:
             await self._commit(_carried_over(plan), budget)
-        elif self._background:
+        elif self.background:
             self._journal.append(Summarising(until=self._journal.clock() + _LEASE))
             self._follow(_Running(job, asyncio.create_task(job.write())))
         elif summary := await _written(job):
