@@ -178,7 +178,6 @@ def test_plan_is_edited_and_accepted_and_a_goal_and_a_subagent_show(lowtide, ser
     expect(tab.box).to_be_hidden()
 
 
-@pytest.mark.usefixtures("thorough")
 def test_each_dialect_retries_fails_and_thinks_after_a_fold(lowtide, server, serve, tab):
     dialects = ("openai-compatible", "anthropic", "openai-responses")
     config = {"maxRetries": 3, "reasoningEffort": "high"}
@@ -252,6 +251,7 @@ def test_a_turns_changes_are_shown_undone_and_redone(lowtide, server, serve, tab
 
     tab.button("undo-turn").click()
     expect(tab(".user.rewound")).to_have_count(1)
+    expect(tab(".command").last).to_contain_text(tab.either("Restored 1 file", "恢复了 1 个文件"))
     tab.button("redo").click()
     expect(tab(".user.rewound")).to_have_count(0)
     expect(tab(".command").last).to_contain_text("/redo")

@@ -50,6 +50,21 @@ def test_every_code_has_chinese_that_uses_only_its_values():
     assert not wrong
 
 
+def test_every_answer_of_a_command_has_chinese_with_the_same_values():
+    def values(text):
+        return {part[1:3] for part in Formatter().parse(text) if part[1]}
+
+    texts = (text for file in SOURCE.rglob("*.py") if "Phrase(" in (text := file.read_text()))
+    calls = (node for text in texts for node in ast.walk(ast.parse(text)))
+    said = {
+        call.args[0].value: values(call.args[0].value)
+        for call in calls
+        if isinstance(call, ast.Call) and getattr(call.func, "id", "") == "Phrase"
+        if len(call.args) == 1 and isinstance(call.args[0], ast.Constant)
+    }
+    assert {english: values(text) for english, text in chinese("answers").items()} == said
+
+
 def test_every_cause_has_chinese():
     causes = set(get_args(Cause)) - {"error", "withdrawn"}  # the first is its message alone
     assert not {c for c in causes - chinese("errors").keys() if f"cause-{c}" not in entries()}

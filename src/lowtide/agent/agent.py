@@ -14,6 +14,7 @@ from lowtide.core.events import Dequeued, Image, Queued
 from lowtide.core.hunks import unified
 from lowtide.core.live import Emit
 from lowtide.core.outcome import Outcome
+from lowtide.core.phrase import Phrase, Text
 from lowtide.core.text import clean
 from lowtide.plugins import Command, Continue, Prefill, Prompt
 from lowtide.plugins.commands import Diff, Reaction
@@ -154,10 +155,16 @@ class Agent(Runtime):
                 return await self._run(reaction)
             case Diff():
                 text = f"{reaction.text}\n{unified(reaction.hunks)}".rstrip()
-                return Outcome(text, command=command.name, hunks=reaction.hunks)
+                shown = _answer(command, reaction.text)
+                return structs.replace(shown, text=text, hunks=reaction.hunks)
             case Prefill():
-                return Outcome(reaction.text, command=command.name, prefill=reaction.prompt)
-        return Outcome(reaction, command=command.name)
+                return structs.replace(_answer(command, reaction.text), prefill=reaction.prompt)
+        return _answer(command, reaction)
+
+
+def _answer(command: Command, text: Text) -> Outcome:
+    phrase = text if isinstance(text, Phrase) else None
+    return Outcome(str(text), command=command.name, phrase=phrase)
 
 
 async def _reaction(command: Command, argument: str) -> Reaction:

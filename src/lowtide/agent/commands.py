@@ -8,6 +8,7 @@ from lowtide.agent import context_commands, model_commands, permission_commands,
 from lowtide.agent.runtime import Runtime
 from lowtide.config.errors import suggest
 from lowtide.core.errors import UsageError
+from lowtide.core.phrase import Phrase, Text, joined
 from lowtide.plugins import Command, Host
 from lowtide.plugins.commands import Reaction
 
@@ -29,10 +30,12 @@ def find(commands: dict[str, Command], text: str) -> tuple[Command, str] | None:
 
 
 def register(agent: Runtime, host: Host) -> None:
-    async def show_help(_: str) -> str:
-        calls = {c.synopsis: c.help for c in host.commands.values()}
+    async def show_help(_: str) -> Text:
+        calls = {
+            c.synopsis: Phrase("{help}", f"/{c.name}", help=c.help) for c in host.commands.values()
+        }
         width = max(map(len, calls))
-        return "\n".join(f"{call:<{width}}  {text}" for call, text in calls.items())
+        return joined(joined([call.ljust(width), text], "  ") for call, text in calls.items())
 
     host.add_command(Command("help", "List the commands", show_help))
     for module in (context_commands, session_commands, model_commands, permission_commands):

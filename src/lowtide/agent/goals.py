@@ -12,6 +12,7 @@ from lowtide.context.view import View
 from lowtide.core.errors import Busy, UsageError
 from lowtide.core.events import Reply, Rewind
 from lowtide.core.live import Live
+from lowtide.core.phrase import Phrase, Text, joined
 from lowtide.core.prompts import prompt
 from lowtide.core.text import one_line
 from lowtide.plugins import Command, Continue, Host, Prompt, Section, Stop
@@ -85,16 +86,20 @@ class _Goals:
             None if is_paused(host.session.view) or host.permissions.read_only_for else self._saved
         )
 
-    async def command(self, argument: str) -> str | Prompt | Continue:
+    async def command(self, argument: str) -> Text | Prompt | Continue:
         host, saved = self._host, self._saved
         if not argument:
-            return self._described(saved) if saved else f"No goal is set. Write {USAGE}"
+            return (
+                self._described(saved)
+                if saved
+                else Phrase("No goal is set. Write {usage}", usage=USAGE)
+            )
         if argument in ("clear", "resume") and saved is None:
             raise UsageError(f"No goal is set. Write {USAGE}", code="no-goal")
         if argument == "clear":
             self._pause("The user has withdrawn the goal.")
             host.save(_KEY, None)
-            return "The goal is cleared."
+            return Phrase("The goal is cleared.")
         if host.session.view.in_turn:
             raise Busy(
                 "A goal needs an idle agent. Wait, or interrupt it first.",
@@ -240,12 +245,25 @@ class _Goals:
         minutes = (session.clock() - pursuit.time) / 60
         return session.view.totals.steps - pursuit.steps, self._host.spent - pursuit.spent, minutes
 
-    def _described(self, pursuit: Pursuit) -> str:
+    def _described(self, pursuit: Pursuit) -> Text:
         goal, (steps, spent, minutes) = pursuit.goal, self._used(pursuit)
-        check = f"Check: {goal.until}" if goal.until else "The model judges when it is met."
-        used = f"So far: {steps} steps, ${spent:.2f}, {minutes:.0f} minutes."
-        return "\n".join(
-            [f"Goal: {goal.text}", check, used if self._active else f"Paused. {_RESUME}"]
+        check = (
+            Phrase("Check: {command}", command=goal.until)
+            if goal.until
+            else Phrase("The model judges when it is met.")
+        )
+        used = Phrase(
+            "So far: {steps} steps, ${spent:.2f}, {minutes:.0f} minutes.",
+            steps=steps,
+            spent=spent,
+            minutes=minutes,
+        )
+        return joined(
+            [
+                Phrase("Goal: {text}", text=goal.text),
+                check,
+                used if self._active else Phrase("Paused. /goal resume goes on."),
+            ]
         )
 
 

@@ -8,6 +8,7 @@ from lowtide.config.errors import suggest
 from lowtide.core.errors import UsageError
 from lowtide.core.events import Note, Reply, TurnEnd
 from lowtide.core.figures import usd
+from lowtide.core.phrase import Phrase, Text, joined
 from lowtide.plugins import Choice, Command, Continue, Host, Question
 from lowtide.store.session import Session
 
@@ -16,20 +17,30 @@ _CACHED = "cached-effort"  # the key of its state
 
 
 def commands(agent: Runtime) -> list[Command]:
-    async def model(wanted: str) -> str:
+    async def model(wanted: str) -> Text:
         current, usable = agent.host.model.id, agent.settings.usable()
         choices = [Choice(each, each, "in use" if each == current else "") for each in usable]
         chosen = wanted or await agent.host.ask(Question("Use which model?", choices, code="model"))
         if not chosen:
             return "\n".join(f"{'*' if each == current else ' '} {each}" for each in usable)
         await agent.use_model(chosen)
-        return f"Using {chosen}, with a window of {agent.engine.budget.window:,} tokens."
+        return Phrase(
+            "Using {model}, with a window of {window:,} tokens.",
+            model=chosen,
+            window=agent.engine.budget.window,
+        )
 
-    async def effort(wanted: str) -> str:
+    async def effort(wanted: str) -> Text:
         host, before = agent.host, _effort(agent)
         if not wanted:
-            levels = f"The effort is {before}. /effort takes: {', '.join(EFFORTS)}."
-            return f"{levels} {_cache_cost(agent, 'After a change, the')}".rstrip()
+            levels = Phrase(
+                "The effort is {effort}. /effort takes: {levels}.",
+                effort=before,
+                levels=", ".join(EFFORTS),
+            )
+            if cost := _cache_cost(agent):
+                return joined([levels, Phrase("After a change, the {cost}.", cost=cost)], " ")
+            return levels
         if wanted not in EFFORTS:
             raise UsageError(
                 f"There is no effort `{wanted}`. {suggest(wanted, EFFORTS)}",
@@ -41,11 +52,16 @@ def commands(agent: Runtime) -> list[Command]:
         host.save(EFFORT, {key: level for key, level in chosen.items() if level != "default"})
         await agent.use_model(host.model.id)
         if _effort(agent) == before:
-            return f"The effort is {before} already."
+            return Phrase("The effort is {effort} already.", effort=before)
         cached = _cached_effort(host, before)
-        if _effort(agent) != cached and (cost := _cache_cost(agent, "The")):
-            return f"The effort is now {_effort(agent)}. {cost} /effort {cached} avoids that."
-        return f"The effort is now {_effort(agent)}."
+        if _effort(agent) != cached and (cost := _cache_cost(agent)):
+            return Phrase(
+                "The effort is now {effort}. The {cost}. /effort {cached} avoids that.",
+                effort=_effort(agent),
+                cost=cost,
+                cached=cached,
+            )
+        return Phrase("The effort is now {effort}.", effort=_effort(agent))
 
     async def retry(_: str) -> Continue:
         session = agent.session
@@ -94,16 +110,16 @@ def _cached_effort(host: Host, before: str) -> str:
     return before
 
 
-def _cache_cost(agent: Runtime, opening: str) -> str:
+def _cache_cost(agent: Runtime) -> Phrase | None:
     """Providers key their cache on the effort."""
     view, prices = agent.session.view, agent.host.model.config.prices
     if not view.cache.answered:
-        return ""
-    cost = f"{opening} next request misses the cache for up to {view.count:,} tokens"
+        return None
+    cost = Phrase("next request misses the cache for up to {count:,} tokens", count=view.count)
     if prices is None:
-        return f"{cost}."
+        return cost
     extra = view.count * (prices.miss - prices.hit) * prices.factors(view.count)[0] / 1e6
-    return f"{cost}, which costs about {usd(extra)} more."
+    return Phrase("{miss}, which costs about {extra} more", miss=cost, extra=usd(extra))
 
 
 def _last_end(session: Session) -> TurnEnd | None:

@@ -4,13 +4,14 @@ from lowtide.agent.runtime import Runtime
 from lowtide.config.errors import suggest
 from lowtide.config.grants import granted
 from lowtide.core.errors import UsageError
+from lowtide.core.phrase import Phrase, Text, joined
 from lowtide.plugins import Command
 from lowtide.plugins.permissions import MODES
 from lowtide.plugins.rules import Rules
 
 
 def commands(agent: Runtime) -> list[Command]:
-    async def permissions(argument: str) -> str:
+    async def permissions(argument: str) -> Text:
         rules = Rules(agent.settings.home, agent.workspace)
         verb, *numbers = argument.split() or [""]
         if verb == "remove":
@@ -24,13 +25,18 @@ def commands(agent: Runtime) -> list[Command]:
                     choices=MODES,
                 )
             agent.permissions.change(mode)
-        lines = [f"{'*' if mode == agent.permissions.chosen else ' '} {mode}" for mode in MODES]
+        lines: list[Text] = [
+            f"{'*' if mode == agent.permissions.chosen else ' '} {mode}" for mode in MODES
+        ]
         if saved := rules.all():
-            lines += ["", "Always allowed in this project (/permissions remove N|all):"]
+            lines += ["", Phrase("Always allowed in this project (/permissions remove N|all):")]
             lines += (f"{n:>3}  {rule.kind:<7}  {rule.value}" for n, rule in enumerate(saved, 1))
         if hosts := granted(agent.settings).allow_hosts:
-            lines += ["", f"Hosts from --allow-host and the settings: {', '.join(hosts)}"]
-        return "\n".join(lines)
+            lines += [
+                "",
+                Phrase("Hosts from --allow-host and the settings: {hosts}", hosts=", ".join(hosts)),
+            ]
+        return joined(lines)
 
     summary = "Show or set the permission mode, and list or remove saved rules"
     return [Command("permissions", summary, permissions, "[MODE|remove N]", values=lambda: MODES)]

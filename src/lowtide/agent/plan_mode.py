@@ -10,6 +10,7 @@ from lowtide.context.view import View
 from lowtide.core.errors import Busy, LowtideError, UsageError
 from lowtide.core.events import Reply, Rewind
 from lowtide.core.live import Live
+from lowtide.core.phrase import Phrase, Text, joined
 from lowtide.core.prompts import prompt
 from lowtide.core.tokens import estimate
 from lowtide.plugins import Choice, Command, Host, Prefill, Prompt, Question, ToolCall, Veto
@@ -19,7 +20,7 @@ _PLAN = "plan"  # the key of the accepted plan's note, and of its state
 _PROPOSED = "plan-proposed"  # the key of the note with the plan that awaits a decision
 _PRESENTED = re.compile(r"^[ \t]*<plan>(.*)</plan>", re.DOTALL | re.MULTILINE)
 _GO = "I accept the plan. Carry it out."
-_NEXT = "/plan accept starts the work, /plan edit changes the plan, and /plan off drops it."
+_NEXT = Phrase("/plan accept starts the work, /plan edit changes the plan, and /plan off drops it.")
 _DECISION = Question(
     "Start on this plan?",
     [
@@ -80,7 +81,7 @@ class _PlanMode:
         self._fresh = False
         self._hold(planning_in(host.session.view))
 
-    async def command(self, argument: str) -> str | Prompt | Prefill:
+    async def command(self, argument: str) -> Text | Prompt | Prefill:
         host, planning = self._host, self._planning
         if argument == "off":
             return self._leave()
@@ -95,17 +96,21 @@ class _PlanMode:
             return Prompt(_GO)
         if argument == "edit":
             if await self._edit():
-                return f"The plan has your changes. {_NEXT}"
-            return Prefill("Change the plan, and send it.", f"/plan edit\n{self._presented().plan}")
+                return Phrase("The plan has your changes. {next}", next=_NEXT)
+            return Prefill(
+                Phrase("Change the plan, and send it."), f"/plan edit\n{self._presented().plan}"
+            )
         if planning and re.match(r"edit\s" if planning.plan else r"edit\n", argument):
             self._set(Planning(argument.removeprefix("edit").strip(), edited=True))
-            return f"The plan has your changes. {_NEXT}"
+            return Phrase("The plan has your changes. {next}", next=_NEXT)
         self._set(planning or Planning())
         if argument:
             return Prompt(argument)
         if planning and planning.plan:
-            return f"{planning.plan}\n\n{_NEXT}"
-        return "Plan mode is on: nothing changes until you accept a plan. /plan off leaves it."
+            return joined([planning.plan, "", _NEXT])
+        return Phrase(
+            "Plan mode is on: nothing changes until you accept a plan. /plan off leaves it."
+        )
 
     def remind(self) -> None:
         if self._planning:
@@ -149,9 +154,9 @@ class _PlanMode:
                 return
         except LowtideError as error:
             host.warn(str(error))
-        host.tell(_NEXT, code="plan-waits")
+        host.tell(str(_NEXT), code="plan-waits")
 
-    def _leave(self) -> str:
+    def _leave(self) -> Text:
         session = self._host.session
         if self._planning:
             self._set(None)
@@ -159,8 +164,8 @@ class _PlanMode:
         elif _PLAN in session.view.notes:
             session.note("", _PLAN)
             session.note("The accepted plan no longer stands.")
-            return "The accepted plan is dropped."
-        return "Plan mode is off."
+            return Phrase("The accepted plan is dropped.")
+        return Phrase("Plan mode is off.")
 
     async def _edit(self) -> bool:
         plan = self._presented().plan

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lowtide.agent.runtime import Runtime
 from lowtide.core.errors import UsageError
+from lowtide.core.phrase import Phrase, Text
 from lowtide.plugins import Choice, Command, Prompt, Question
 
 _OFFERED, _LISTED = 200, 20  # sessions in a picker, and in a list
@@ -35,30 +36,30 @@ class _Commands:
     def __init__(self, agent: Runtime) -> None:
         self._agent = agent
 
-    async def new(self, task: str) -> str | Prompt:
+    async def new(self, task: str) -> Text | Prompt:
         await self._agent.switch(None)
-        return Prompt(task) if task else f"New session {self._agent.session.id}."
+        return Prompt(task) if task else Phrase("New session {id}.", id=self._agent.session.id)
 
-    async def resume(self, wanted: str) -> str:
+    async def resume(self, wanted: str) -> Text:
         agent = self._agent
         if not wanted:
             others = await asyncio.to_thread(self._others)
             if not others or agent.host.questioner is None:
                 lines = (f"{other.detail}  {other.label}" for other in others[:_LISTED])
-                return "\n".join(lines) or "This folder has no other session."
+                return "\n".join(lines) or Phrase("This folder has no other session.")
             question = Question("Resume which session?", others, code="resume")
             if not (wanted := await agent.host.ask(question) or ""):
                 return ""
         if agent.sessions.resolve(wanted) != agent.session.id:
             await agent.switch(wanted)
-        return f"Resumed {agent.session.id}."
+        return Phrase("Resumed {id}.", id=agent.session.id)
 
-    async def fork(self, _: str) -> str:
+    async def fork(self, _: str) -> Text:
         agent, source = self._agent, self._agent.session.id
         await agent.switch(agent.sessions.fork(source))
-        return f"Forked {source}. This is {agent.session.id}."
+        return Phrase("Forked {source}. This is {id}.", source=source, id=agent.session.id)
 
-    async def handoff(self, focus: str) -> str:
+    async def handoff(self, focus: str) -> Text:
         """The old session stays whole. The new one is a copy of its log, folded to nothing."""
         agent, source = self._agent, self._agent.session.id
         if not agent.session.view.items:
@@ -74,15 +75,20 @@ class _Commands:
             agent.sessions.delete(copy)
             raise
         size = agent.engine.view.scaled(checkpoint.tokens)
-        return f"Handed off from {source}. This is {copy}, with a checkpoint of {size:,} tokens."
+        return Phrase(
+            "Handed off from {source}. This is {id}, with a checkpoint of {size:,} tokens.",
+            source=source,
+            id=copy,
+            size=size,
+        )
 
-    async def export(self, name: str) -> str:
+    async def export(self, name: str) -> Text:
         from lowtide.store.export import markdown, save
 
         session = self._agent.session
         path = self._agent.workspace / Path(name or f"lowtide-{session.id}.md").expanduser()
         save(path, markdown(session.events()))
-        return f"Saved {path}."
+        return Phrase("Saved {path}.", path=path)
 
     def _others(self) -> list[Choice]:
         agent, choices = self._agent, []

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from lowtide.core.phrase import Phrase
+
 _NAMED = 5
 
 
@@ -60,10 +62,12 @@ def named(paths: Sequence[str], most: int = _NAMED) -> str:
     return ", ".join(paths[:most]) + rest
 
 
-def summary(changes: Iterable[FileChange]) -> str:
+def summary(changes: Iterable[FileChange]) -> Phrase:
     """Such as `2 files (+12 −3): a.py, b.py`."""
     files = files_among(changes)
     added, removed = sum(f.added or 0 for f in files), sum(f.removed or 0 for f in files)
     lines = f" (+{added:,} −{removed:,})" if added or removed else ""
-    count = "1 file" if len(files) == 1 else f"{len(files):,} files"
-    return f"{count}{lines}: {named([file.path for file in files])}"
+    count = Phrase("1 file") if len(files) == 1 else Phrase("{count:,} files", count=len(files))
+    return Phrase(
+        "{count}{lines}: {paths}", count=count, lines=lines, paths=named([f.path for f in files])
+    )

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from lowtide.core.events import Cause, Status
 from lowtide.core.hunks import Hunk
+from lowtide.core.phrase import Phrase
 
 
 class Outcome(Struct, frozen=True):
@@ -21,3 +22,4 @@ class Outcome(Struct, frozen=True):
     hunks: Sequence[Hunk] = ()
     # The message joined a turn that another submission began, and this is that turn's outcome.
     steered: bool = False
+    phrase: Phrase | None = None  # a command's `text` without the hunks, to be translated

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from lowtide.core.events import Image
 from lowtide.core.hunks import Hunk
+from lowtide.core.phrase import Text
 from lowtide.plugins.hooks import Continue
 
 
@@ -21,19 +22,19 @@ class Prompt(Struct, frozen=True):
 class Prefill(Struct, frozen=True):
     """Show `text`, and put `prompt` in the user's editor without sending it."""
 
-    text: str
+    text: Text
     prompt: str
 
 
 class Diff(Struct, frozen=True):
     """Show `text`, and then the changes."""
 
-    text: str
+    text: Text
     hunks: Sequence[Hunk]
 
 
 # Text is shown. A `Prompt` is submitted. `Continue` starts a turn with no new prompt.
-Reaction = str | Prompt | Prefill | Diff | Continue
+Reaction = Text | Prompt | Prefill | Diff | Continue
 
 
 class Command(Struct, frozen=True):

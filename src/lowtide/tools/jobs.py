@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from lowtide.core.errors import UsageError
 from lowtide.core.figures import seconds
+from lowtide.core.phrase import Phrase, Text
 from lowtide.core.text import one_line
 from lowtide.plugins import Command, Host, Output, Tool, ToolCall, ToolError, within_mode
 from lowtide.tools import process
@@ -128,7 +129,7 @@ class Jobs:
         job.notes.clear()
         return Output(output, status=status, terminal=True)
 
-    async def _command(self, argument: str) -> str:
+    async def _command(self, argument: str) -> Text:
         running = self._running()
         match argument.split():
             case []:
@@ -149,7 +150,7 @@ class Jobs:
                 )
         ended = [number for number, job in self._jobs.items() if job.task.done()]
         listed = sorted([*ended[-_ENDED_LISTED:], *self._running()])
-        return "\n".join(map(self._row, listed)) or "There is no background job."
+        return "\n".join(map(self._row, listed)) or Phrase("There is no background job.")
 
     def _row(self, number: int) -> str:
         job = self._jobs[number]

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from lowtide.core.errors import UsageError
+from lowtide.core.phrase import Phrase, Text, joined
 from lowtide.plugins import Approval, Command, Host
 from lowtide.plugins.permissions import Declined
 
@@ -16,7 +17,7 @@ async def offer(
 ) -> tuple[str, Callable[[], None] | None]:
     """Ask to open `port` for a job. Return what to tell the model, and what closes it again."""
     if not network.is_private or port in network.published:
-        return _opened(network, port), None
+        return str(_opened(network, port)), None
     asked = Approval(
         tool="bash",
         action=command,
@@ -30,11 +31,11 @@ async def offer(
         await host.permissions.require(asked)
     except Declined:
         return f"Your commands reach port {port}, but the user has not opened it to theirs.", None
-    return _opened(network, port), lambda: network.withdraw(port)
+    return str(_opened(network, port)), lambda: network.withdraw(port)
 
 
 def command(host: Host, open_network: Callable[[], Awaitable["Network"]]) -> Command:
-    async def ports(argument: str) -> str:
+    async def ports(argument: str) -> Text:
         *verb, number = argument.split() or [""]
         if argument and not (verb in ([], ["close"]) and _is_port(number)):
             raise UsageError(
@@ -44,13 +45,13 @@ def command(host: Host, open_network: Callable[[], Awaitable["Network"]]) -> Com
             )
         network = None if host.permissions.mode == "full-access" else await open_network()
         if network is None or not network.is_private:
-            return "Commands use this machine's own localhost, so every port is open."
+            return Phrase("Commands use this machine's own localhost, so every port is open.")
         if verb:
             network.withdraw(int(number))
         elif number:
             network.publish(int(number))
         lines = [_opened(network, port) for port in network.published]
-        return "\n".join(lines) or "No port is open. /ports 3000 opens one."
+        return joined(lines) if lines else Phrase("No port is open. /ports 3000 opens one.")
 
     summary = "Open a port of the sandbox to your browser, or list the open ones"
     return Command("ports", summary, ports, "[[close] PORT]")
@@ -60,5 +61,9 @@ def _is_port(text: str) -> bool:
     return text.isdecimal() and len(text) <= 5 and 0 < int(text) < 65536
 
 
-def _opened(network: "Network", port: int) -> str:
-    return f"Port {port} is open on this machine at http://localhost:{network.publish(port)}"
+def _opened(network: "Network", port: int) -> Phrase:
+    return Phrase(
+        "Port {port} is open on this machine at http://localhost:{local}",
+        port=port,
+        local=network.publish(port),
+    )

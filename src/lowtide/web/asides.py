@@ -9,6 +9,7 @@ from lowtide.core.errors import LowtideError
 from lowtide.core.events import Call, Result
 from lowtide.core.live import Notice, Retrying
 from lowtide.core.outcome import Outcome
+from lowtide.core.phrase import Text
 
 
 class Answered(Struct):
@@ -19,9 +20,12 @@ class Answered(Struct):
     key: str = field(default_factory=lambda: token_hex(8))
 
     @property
-    def text(self) -> str:
+    def text(self) -> Text:
         """The output without its changes, which the page draws itself."""
-        return self.outcome.text.removesuffix(hunks.unified(self.outcome.hunks)).rstrip()
+        return (
+            self.outcome.phrase
+            or self.outcome.text.removesuffix(hunks.unified(self.outcome.hunks)).rstrip()
+        )
 
 
 class Failed(Struct):

@@ -10,6 +10,7 @@ from lowtide.config.errors import SettingsError
 from lowtide.core.errors import LowtideError, ModelError
 from lowtide.core.events import Checkpoint, Result, Rewrite, TurnEnd, User
 from lowtide.core.live import Live, Notice, Retrying
+from lowtide.core.phrase import Phrase, Text
 from lowtide.insight.phrases import LANGUAGES, Phrasebook
 from lowtide.plugins.permissions import Approval
 
@@ -31,6 +32,12 @@ class PagePhrasebook(Phrasebook):
     def described(self, key: str, english: str) -> str:
         """What a command, a row or a setting says of itself."""
         return chinese("descriptions").get(key, english) if self.language == "zh" else english
+
+    def answer(self, text: Text) -> str:
+        """A command's output."""
+        if self.language == "zh" and isinstance(text, Phrase):
+            return text.translated(chinese("answers") | chinese("descriptions"))
+        return str(text)
 
     def asked(self, key: str, english: str) -> str:
         """A command's question, by its code, or one of its choices, by `code/value`."""

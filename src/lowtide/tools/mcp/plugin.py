@@ -9,6 +9,7 @@ from msgspec import Struct, json
 
 from lowtide.config.extras import require_extra
 from lowtide.core.errors import UsageError
+from lowtide.core.phrase import Phrase, Text, joined
 from lowtide.core.prompts import prompt
 from lowtide.plugins import Approval, Command, Host, Output, Tool, ToolCall
 from lowtide.tools.mcp.project import ProjectFile
@@ -110,7 +111,7 @@ class Plugin:
         await self._close()
         self._named = self._in_use()
 
-    async def _command(self, argument: str) -> str:
+    async def _command(self, argument: str) -> Text:
         project = self._project
         if argument and self._fault:
             raise UsageError(self._fault)
@@ -120,13 +121,21 @@ class Plugin:
             )
         if argument and project:
             await self._decide(project, trusted=argument == "trust")
-        lines = [f"In use: {', '.join(self._named) or 'none'}", *filter(None, [self._fault])]
+        names = ", ".join(self._named) or Phrase("none")
+        lines: list[Text] = [Phrase("In use: {names}", names=names), *filter(None, [self._fault])]
         if project:
-            state = "trusted" if project.trusted else "not trusted; /mcp trust would let it run"
-            lines += [f"{project.path} is {state}:", project.described()]
+            state = (
+                Phrase("trusted")
+                if project.trusted
+                else Phrase("not trusted; /mcp trust would let it run")
+            )
+            lines += [
+                Phrase("{path} is {state}:", path=project.path, state=state),
+                project.described(),
+            ]
         if self._named and not self._has_tools:
-            lines.append("A session keeps its tools. Start a new one to use these servers.")
-        return "\n".join(lines)
+            lines.append(Phrase("A session keeps its tools. Start a new one to use these servers."))
+        return joined(lines)
 
     async def _servers(self) -> "Servers":
         module = await asyncio.to_thread(import_module, "lowtide.tools.mcp.servers")

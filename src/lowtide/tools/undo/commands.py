@@ -10,6 +10,7 @@ from lowtide.core import hunks
 from lowtide.core.changes import FileChange, files_among, named, summary
 from lowtide.core.errors import UsageError
 from lowtide.core.events import FilesChanged, TakenBack, User
+from lowtide.core.phrase import Phrase, Text, joined
 from lowtide.core.redactor import Redactor
 from lowtide.core.text import one_line
 from lowtide.plugins import Choice, Host, Prefill, Question
@@ -23,7 +24,7 @@ from lowtide.tools.undo.restoring import Restoration
 _PARTS = ("both", "files", "conversation")
 _CONTESTED = ("keep", "force")
 _MOST_NAMED = 30  # paths, where one must act on each
-_CANCELLED = "Nothing was changed."
+_CANCELLED = Phrase("Nothing was changed.")
 
 
 class _Wish(Struct):
@@ -41,10 +42,10 @@ class Commands:
         self._host, self._recorder = host, recorder
         self._history = history_of(host.session.events())
 
-    async def undo(self, argument: str) -> str:
+    async def undo(self, argument: str) -> Text:
         return await self._go_back(self._prompts()[-1], _wish("undo", argument))
 
-    async def rewind(self, argument: str) -> str | Prefill:
+    async def rewind(self, argument: str) -> Text | Prefill:
         wish, prompts = _wish("rewind", argument), self._prompts()
         if wish.seq is not None:
             wish.number = next((n for n, p in enumerate(prompts, 1) if p.seq == wish.seq), 0)
@@ -53,7 +54,7 @@ class Commands:
             question = Question("Go back to before which prompt?", choices[::-1], code="rewind-to")
             if (picked := await self._host.ask(question)) is None:
                 lines = (f"{c.value:>3}  {c.label}  {c.detail}".rstrip() for c in choices)
-                return "\n".join([*lines, "/rewind N goes back to before prompt N."])
+                return joined([*lines, Phrase("/rewind N goes back to before prompt N.")])
             wish.number = int(picked)
             if wish.part is None and self._history.since(prompts[wish.number - 1]):
                 if (part := await self._host.ask(_WHICH_PART)) is None:
@@ -71,7 +72,7 @@ class Commands:
             return said
         return Prefill(said, self._whole(prompt))
 
-    async def redo(self, argument: str) -> str:
+    async def redo(self, argument: str) -> Text:
         wish, history, session = _wish("redo", argument), self._history, self._host.session
         if not history.undone:
             raise UsageError("Nothing has been undone.", code="nothing-to-redo")
@@ -83,16 +84,22 @@ class Commands:
                 code="redo-too-late",
             )
         if (restored := await self._restore(undo.files, wish)) is None:
-            return f"{_CANCELLED} Say `/redo keep` or `/redo force` to go on."
+            return Phrase(
+                "{cancelled} Say `/redo keep` or `/redo force` to go on.", cancelled=_CANCELLED
+            )
         if rewind:
             self._host.engine.rewind(rewind - 1)
         else:
             self._note_restored(restored, "as they were before their undo")
         session.append(TakenBack(files=restored.files, changes=undo.changes, redoes=undo.seq))
-        lines = ["The conversation is as it was before the undo."] if rewind else []
-        return "\n".join(lines + _report(restored)) or "The files are as they were already."
+        lines = [Phrase("The conversation is as it was before the undo.")] if rewind else []
+        return (
+            joined(said)
+            if (said := [*lines, *_report(restored)])
+            else Phrase("The files are as they were already.")
+        )
 
-    async def diff(self, argument: str) -> str | Diff:
+    async def diff(self, argument: str) -> Text | Diff:
         if argument not in ("", "turn", "session"):
             raise UsageError(
                 "Say /diff for the last turn, or /diff session.",
@@ -106,23 +113,30 @@ class Commands:
             turns = self._history.since(prompts[-1]) if prompts else []
         changes, notes = combined(turns), _not_covered(turns, unwatched=False)
         if not files_among(changes):
-            whole = "The session" if argument == "session" else "The last turn"
-            return "\n".join([f"{whole} changed no file.", *notes])
+            none = (
+                Phrase("The session changed no file.")
+                if argument == "session"
+                else Phrase("The last turn changed no file.")
+            )
+            return joined([none, *notes])
         found, remarks = await asyncio.to_thread(self._hunks, changes)
-        return Diff("\n".join([f"Changed {summary(changes)}", *remarks, *notes]), found)
+        return Diff(
+            joined([Phrase("Changed {files}", files=summary(changes)), *remarks, *notes]), found
+        )
 
-    def _hunks(self, changes: list[FileChange]) -> tuple[list[hunks.Hunk], list[str]]:
+    def _hunks(self, changes: list[FileChange]) -> tuple[list[hunks.Hunk], list[Text]]:
         """The hunks, and a line on each change that they do not show."""
-        found, remarks = [], []
+        found = []
+        remarks: list[Text] = []
         for file, both in comparing.texts(changes, self._recorder.shadow):
             own = hunks.between(file.path, *self._masked(file, both)) if both else []
             found += own
             if both:
                 file.added, file.removed = hunks.lines_changed(*both)
             if remark := _remark(file, is_text=both is not None, has_hunks=bool(own)):
-                remarks.append(f"{file.path}: {remark}")
+                remarks.append(joined([file.path, remark], ": "))
         if len(files_among(changes)) > comparing.MOST_COMPARED:
-            remarks.append(f"Only the first {comparing.MOST_COMPARED} are shown.")
+            remarks.append(Phrase("Only the first {most} are shown.", most=comparing.MOST_COMPARED))
         return found, remarks
 
     def _masked(self, file: FileChange, texts: tuple[str, str]) -> Iterator[str]:
@@ -133,20 +147,30 @@ class Commands:
                 own.add(secret.name, secret.value, after=secret.after)
         return (self._host.session.spills.redactor.text(own.text(text)) for text in texts)
 
-    async def _go_back(self, prompt: User, wish: _Wish) -> str:
+    async def _go_back(self, prompt: User, wish: _Wish) -> Text:
         turns, session = self._history.since(prompt), self._host.session
         quoted = f"“{one_line(prompt.text, 60)}”"
         undone = [] if wish.part == "conversation" else turns
         if wish.part == "files" and not combined(turns):
-            return "\n".join([f"No file has changed since {quoted}.", *_not_covered(turns)])
+            return joined(
+                [Phrase("No file has changed since {prompt}.", prompt=quoted), *_not_covered(turns)]
+            )
         if (restored := await self._restore(combined(undone), wish)) is None:
-            return f"{_CANCELLED} Add `keep` or `force` to the command to go on."
+            return Phrase(
+                "{cancelled} Add `keep` or `force` to the command to go on.", cancelled=_CANCELLED
+            )
         rewind = None
+        lines: list[Text]
         if wish.part == "files":
-            lines = [f"The files are back to before {quoted}. The conversation is kept."]
+            lines = [
+                Phrase(
+                    "The files are back to before {prompt}. The conversation is kept.",
+                    prompt=quoted,
+                )
+            ]
             self._note_restored(restored, f"as they were before the message {quoted}")
         else:
-            lines = [f"Back to before {quoted}."]
+            lines = [Phrase("Back to before {prompt}.", prompt=quoted)]
             rewind = self._host.engine.rewind(prompt.seq - 1).seq
             left = combined(turns) if wish.part == "conversation" else []
             self._note_left(
@@ -157,8 +181,8 @@ class Commands:
         lines += [*_report(restored), *_not_covered(undone)]
         if restored.kept:
             again = " ".join(map(str, filter(None, [wish.command, wish.number, wish.part])))
-            lines.append(f"To restore those too: /redo, then /{again} force")
-        return "\n".join([*lines, "/redo takes this back."])
+            lines.append(Phrase("To restore those too: /redo, then /{again} force", again=again))
+        return joined([*lines, Phrase("/redo takes this back.")])
 
     async def _restore(self, changes: Sequence[FileChange], wish: _Wish) -> Restoration | None:
         """Reverse `changes`. None if the user backs out."""
@@ -184,7 +208,9 @@ class Commands:
         later = [each.seq for each in self._history.prompts[number : number + 1]]
         own = [turn for turn in self._history.since(prompt) if not later or turn.turn < later[0]]
         changes = files_among(combined(own))
-        return Choice(str(number), one_line(prompt.text, 70), summary(changes) if changes else "")
+        return Choice(
+            str(number), one_line(prompt.text, 70), str(summary(changes)) if changes else ""
+        )
 
     def _whole(self, prompt: User) -> str:
         if not prompt.spill:
@@ -246,44 +272,58 @@ def _wish(command: str, argument: str) -> _Wish:
     return wish
 
 
-def _report(restored: Restoration) -> list[str]:
+def _report(restored: Restoration) -> list[Text]:
     files = files_among(restored.files)
-    lines = []
+    lines: list[Text] = []
     if put_back := [file for file in files if file.after]:
-        lines.append(f"Restored {summary(put_back)}")
+        lines.append(Phrase("Restored {files}", files=summary(put_back)))
     if removed := [file for file in files if not file.after]:
-        lines.append(f"Removed {summary(removed)}")
+        lines.append(Phrase("Removed {files}", files=summary(removed)))
     if restored.kept:
         kept = named(restored.kept, _MOST_NAMED)
-        lines.append(f"Left as they are, since someone else changed them: {kept}")
+        lines.append(
+            Phrase("Left as they are, since someone else changed them: {paths}", paths=kept)
+        )
     if failed := [f"{path} ({why})" for path, why in restored.failed.items()]:
-        lines.append(f"Could not restore {named(failed, _MOST_NAMED)}")
+        lines.append(Phrase("Could not restore {paths}", paths=named(failed, _MOST_NAMED)))
     return lines
 
 
-def _not_covered(turns: Sequence[FilesChanged], *, unwatched: bool = True) -> list[str]:
+def _not_covered(turns: Sequence[FilesChanged], *, unwatched: bool = True) -> list[Text]:
     changed = sorted({path for turn in turns for path in turn.uncovered})
     folders = sorted({path for turn in turns for path in turn.unwatched}.difference(changed))
-    lines = []
+    lines: list[Text] = []
     if changed:
-        lines.append(f"Changed, but not covered by snapshots: {named(changed, _MOST_NAMED)}")
+        lines.append(
+            Phrase(
+                "Changed, but not covered by snapshots: {paths}", paths=named(changed, _MOST_NAMED)
+            )
+        )
     if ".git" in changed:
-        lines.append("Commits and checkouts stand. `git reflog` lists them.")
+        lines.append(Phrase("Commits and checkouts stand. `git reflog` lists them."))
     if "." in folders:
-        lines.append("What commands changed is not covered, since there was no snapshot.")
+        lines.append(Phrase("What commands changed is not covered, since there was no snapshot."))
     elif folders and unwatched:
-        lines.append(f"Not covered, if a command changed anything in them: {named(folders)}")
+        lines.append(
+            Phrase(
+                "Not covered, if a command changed anything in them: {paths}", paths=named(folders)
+            )
+        )
     return lines
 
 
-def _remark(file: FileChange, *, is_text: bool, has_hunks: bool) -> str | None:
+def _remark(file: FileChange, *, is_text: bool, has_hunks: bool) -> Text | None:
     before, after = file.before, file.after
     if before and after and before.mode != after.mode:
-        return f"mode {stat.filemode(before.mode)} became {stat.filemode(after.mode)}"
+        return Phrase(
+            "mode {before} became {after}",
+            before=stat.filemode(before.mode),
+            after=stat.filemode(after.mode),
+        )
     if not after:
-        return "deleted"
+        return Phrase("deleted")
     if not is_text:
-        return "binary or over 2 MB, not shown"
+        return Phrase("binary or over 2 MB, not shown")
     if not has_hunks:
-        return "line ends or encoding changed" if before else "new and empty"
+        return Phrase("line ends or encoding changed") if before else Phrase("new and empty")
     return None
