@@ -47,3 +47,15 @@ async def test_redo_of_one_undo_leaves_the_other_out_of_a_search(lowtide, server
             await agent.submit(text)
         found = (await agent.submit("/recall Use")).text
     assert "apples" in found and "pears" not in found
+
+
+async def test_model_still_knows_its_folder_and_mode_after_an_undo(lowtide, server, tmp_path):
+    async with lowtide.agent() as agent:
+        await agent.submit("First.")
+    (moved := tmp_path / "moved").mkdir()
+    async with lowtide.agent(session=agent.session.id, workspace=moved, here=True) as agent:
+        for text in ("/permissions read-only", "/undo", "Second."):
+            await agent.submit(text)
+    told = "".join(message.text for message in server.steps[-1].messages[1:])
+    assert "read-only" in told
+    assert str(moved) in told

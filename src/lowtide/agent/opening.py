@@ -88,7 +88,9 @@ class OpenSession:
         host.permissions.record()
         if host.workspace != folder_of(view):
             host.save(_WORKSPACE, str(host.workspace))
-            host.session.note(f"The workspace is now {host.workspace}.", "workspace")
+        if _WORKSPACE in view.state:  # at each step, since an undo may take the note back
+            moved = f"The workspace is now {host.workspace}."
+            host.on("before_step", lambda: host.session.note(moved, "workspace"))
 
     async def _delegate(self, task: Task) -> Outcome:
         parent = self.host
