@@ -16,7 +16,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPResponse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import count
 from pathlib import Path
 from random import Random
 from statistics import median, quantiles
@@ -86,10 +85,11 @@ class Conversation:
     """A history in Messages form, which grows by a call and its result at each step."""
 
     def __init__(self, name: object, size: int) -> None:
-        self._name, self._rng, self._numbers = str(name), Random(1), count()
+        self.name, self._rng = str(name), Random(1)
         self._messages = [json.dumps({"role": "user", "content": f"Carry on with parser {name}."})]
-        while sum(map(len, self._messages)) < size:
+        while size > 0:
             self.step()
+            size -= len(self._messages[-1]) + len(self._messages[-2])
 
     def next_reply(self) -> Say:
         number = len(self._messages)
@@ -110,7 +110,7 @@ class Conversation:
         """The response, and the milliseconds from the request's start until its head."""
         rest = {"model": "m", "max_tokens": 8192, "stream": True, "tools": [{"name": "read"}]}
         body = f'{json.dumps(rest)[:-1]}, "messages": [{",".join(self._messages)}]}}'.encode()
-        headers = {"x-api-key": "k", "x-session-id": self._name, "content-type": "application/json"}
+        headers = {"x-api-key": "k", "x-session-id": self.name, "content-type": "application/json"}
         started = time.perf_counter()
         connection.request("POST", "/v1/messages", body, headers)
         response = connection.getresponse()
@@ -203,7 +203,14 @@ def _megabytes(process: psutil.Process) -> float:
 
 def measure(bench: Bench) -> Iterator[Table]:
     names = ["lowtide", *(["CliffCompaction"] if shutil.which("cliff") else [])]
-    upstream, steps = Upstream(), bench.size(100, 30)
+    upstream = Upstream()
+    yield _delay(bench, names, upstream)
+    yield _memory(bench, names, upstream)
+    upstream.shutdown()
+
+
+def _delay(bench: Bench, names: list[str], upstream: Upstream) -> Table:
+    steps = bench.size(100, 30)
     delay = Table(
         "Gateway: added delay",
         "Milliseconds more than with no proxy, until the response's head or a chunk arrives."
@@ -221,9 +228,12 @@ def measure(bench: Bench) -> Iterator[Table]:
                     delay.add(
                         name, "streamed chunk", *_added(_chunks(*proxy, upstream), direct_chunks)
                     )
-    yield delay
+    return delay
 
+
+def _memory(bench: Bench, names: list[str], upstream: Upstream) -> Table:
     memory = Table("Gateway: memory", "Resident, of one process.", ("proxy", "after", "MB"))
+    large, small = Conversation("large", MEGABYTE), Conversation("small", 20_000)
     streams, conversations = bench.size(_STREAMS, 20), bench.size(10_000, 400)
     for name in names:
         with _proxy(name, upstream, folding=True) as (port, process), ExitStack() as stack:
@@ -232,7 +242,8 @@ def measure(bench: Bench) -> Iterator[Table]:
             # CliffCompaction has 100 connections, and any further request waits for one.
             for number in range(streams if name == "lowtide" else min(streams, 100)):
                 connection = stack.enter_context(closing(HTTPConnection("127.0.0.1", port)))
-                responses.append(Conversation(number, MEGABYTE).send(connection)[0])
+                large.name = f"large {number}"
+                responses.append(large.send(connection)[0])
             memory.add(
                 name, f"{len(responses)} open streams, each of a 1 MB request", _megabytes(process)
             )
@@ -244,8 +255,8 @@ def measure(bench: Bench) -> Iterator[Table]:
             closing(HTTPConnection("127.0.0.1", port)) as connection,
         ):
             for number in range(1, conversations + 1):
-                Conversation(number, 20_000).send(connection)[0].read()
+                small.name = f"small {number}"
+                small.send(connection)[0].read()
                 if number in (conversations // 4, conversations):
                     memory.add(name, f"{number:,} conversations of 20 kB", _megabytes(process))
-    upstream.shutdown()
-    yield memory
+    return memory

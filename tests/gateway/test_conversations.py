@@ -74,6 +74,15 @@ def test_conversations_that_begin_alike_do_not_mix(server, gateway, headers):
     assert len(server.summaries) == summaries
 
 
+def test_a_conversation_that_has_left_memory_goes_on_from_the_store(server, gateway, monkeypatch):
+    monkeypatch.setattr("lowtide.gateway.gateway._MOST_HELD", 2)
+    last = folded(server, gateway, agent := Chat(gateway.url))
+    for name in "abc":
+        Chat(gateway.url, headers={"x-session-id": name}).turn("Hello.")
+    agent.turn("Go on.")
+    assert extends(server.steps[-1], last) and gateway.metric("conversations") == 2
+
+
 def test_another_credential_sees_nothing_under_the_same_id(server, gateway):
     folded(server, gateway, Chat(gateway.url))
     stranger = Chat(gateway.url, headers={"authorization": "Bearer sk-second-caller-0123456789"})

@@ -110,6 +110,7 @@ class Gateway:
             raise UsageError(str(error)) from error
 
     async def _shape(self, asked: Asked) -> tuple[str, Shaped]:
+        self._make_room()
         name = asked.name
         parent = asked.parent if not self._conversation(name).log.size else None
         if parent and (events := await self._conversation(parent).bequest(asked)):
@@ -125,19 +126,17 @@ class Gateway:
             conversation = Conversation(
                 log, Driver(log, self.upstream, self._cwd, self._bookkeeping), self._cwd
             )
-        self._make_room()
         held[name] = conversation
         return conversation
 
     def _make_room(self) -> None:
         held = self._conversations
         size = sum(each.size for each in held.values())
-        for name, conversation in [*held.items()]:
-            if len(held) < _MOST_HELD and size <= _MOST_BYTES_HELD:
+        while len(held) >= _MOST_HELD or size > _MOST_BYTES_HELD:
+            if (name := next((name for name, each in held.items() if each.is_idle), None)) is None:
                 return
-            if conversation.is_idle:
-                size -= held.pop(name).size
-                conversation.driver.drop()
+            size -= held[name].size
+            held.pop(name).driver.drop()
 
     def _written(self, name: str, event: Logged) -> None:
         self.metrics.logged(event)
