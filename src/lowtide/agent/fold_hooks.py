@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from lowtide.context.compaction.commit import Disk
-from lowtide.context.compaction.hooks import FoldHooks
+from lowtide.context.compaction.hooks import Disk, FoldHooks
 from lowtide.context.extension import Fold
 from lowtide.core.encoding import decode
 from lowtide.core.errors import StorageError, ToolError

@@ -12,7 +12,7 @@ from msgspec import Struct
 from lowtide.context.view import View
 from lowtide.core.events import Item, Note, Reply, Result, User
 
-_WORD = re.compile(r"[A-Za-z]+|[\u3040-\u9fff]{2}")
+_WORD = r"[A-Za-z]+|[\u3040-\u9fff]{2}"  # slow to compile, and seldom needed
 _LEAST_A_WORD = 0.6  # tokens; some vocabularies join common pairs
 _DENSEST = 4  # no tokenizer counts more than this many times our estimate
 _CACHE_BLOCK = 1_100  # a cache hit is rounded down by less than this
@@ -84,9 +84,9 @@ def take_at_least(items: Sequence[Item], least: int) -> bool:
     words = 0
     for item in items:
         if isinstance(item, User | Note | Result | Reply):
-            words += len(_WORD.findall(item.text))
+            words += len(re.findall(_WORD, item.text))
         if isinstance(item, Reply):
-            words += sum(len(_WORD.findall(call.arguments)) for call in item.calls)
+            words += sum(len(re.findall(_WORD, call.arguments)) for call in item.calls)
         if words * _LEAST_A_WORD >= least:
             return True
     return False

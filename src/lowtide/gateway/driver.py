@@ -8,8 +8,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from lowtide.context.compaction.commit import Disk
-from lowtide.context.compaction.hooks import FoldHooks
+from lowtide.context.compaction.hooks import Disk, FoldHooks
 from lowtide.context.compaction.summary import SummaryModel
 from lowtide.context.engine import Engine
 from lowtide.core.events import Reply, Summarising

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -14,7 +15,11 @@ from lowtide.core.errors import Busy, StorageError
 from lowtide.core.events import LOG_VERSION, Header, Logged
 from lowtide.store.files import open_private
 
-_decode: Callable[[bytes], Logged] = msgspec.json.Decoder(Logged).decode
+
+@cache
+def _decoder() -> Callable[[bytes], Logged]:
+    """It takes 6 ms to make, and most starts have no line to read."""
+    return msgspec.json.Decoder(Logged).decode
 
 
 def lines(path: Path, start: int = 0) -> Iterator[tuple[int, bytes]]:
@@ -29,7 +34,7 @@ def lines(path: Path, start: int = 0) -> Iterator[tuple[int, bytes]]:
 
 def parse(path: Path, offset: int, line: bytes) -> Logged:
     try:
-        event = _decode(line.removeprefix(b"\xef\xbb\xbf"))
+        event = _decoder()(line.removeprefix(b"\xef\xbb\xbf"))
     except (ValueError, RecursionError) as error:
         number = sum(1 for at, _ in lines(path) if at < offset) + 1
         raise StorageError(

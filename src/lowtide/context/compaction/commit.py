@@ -1,14 +1,11 @@
 """The third part of a fold: building the checkpoint from a summary and what is true by now."""
 
-from collections.abc import Callable
-
-from msgspec import Struct
-
 from lowtide.context.budget import Budget
 from lowtide.context.compaction import excerpts, ledger, lines, quotes, record, shares
 from lowtide.context.compaction.deeds import Deed, deeds
 from lowtide.context.compaction.freshness import Freshness
-from lowtide.context.compaction.plan import NotFolded, cut_for, newest
+from lowtide.context.compaction.hooks import Disk
+from lowtide.context.compaction.plan import NotFolded, cut_for, is_stale, newest
 from lowtide.context.recall import text_of
 from lowtide.context.view import View
 from lowtide.core import tokens
@@ -17,21 +14,6 @@ from lowtide.core.events import Checkpoint, Excerpt, Ledger, Summary
 
 class StalePlan(NotFolded):
     """History has changed under the summary, which no longer describes it."""
-
-
-class Disk(Struct, frozen=True):
-    """The workspace at the time of a commit."""
-
-    read: Callable[[str], str | None]  # a file's text, with \n for every line end
-    changed: list[str] | None  # what differs from the session's start, if that is known
-
-
-def is_stale(view: View, summary: Summary) -> bool:
-    """Whether there has been another fold, an undo or a rewind since its plan was made."""
-    earlier = view.checkpoint
-    if summary.earlier != (earlier.seq if earlier else 0):
-        return True
-    return all(newest([item]) != summary.through for item in view.items)
 
 
 def commit(view: View, summary: Summary, budget: Budget, disk: Disk | None) -> Checkpoint:

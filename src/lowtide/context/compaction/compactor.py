@@ -8,10 +8,9 @@ from msgspec import Struct, structs
 from lowtide.context.budget import Budget
 from lowtide.context.call_ids import with_unused_ids
 from lowtide.context.compaction import shares
-from lowtide.context.compaction.commit import commit, is_stale
 from lowtide.context.compaction.hooks import FoldHooks
 from lowtide.context.compaction.job import Job
-from lowtide.context.compaction.plan import FoldPlan, NotFolded, prepare
+from lowtide.context.compaction.plan import FoldPlan, NotFolded, is_stale, prepare
 from lowtide.context.compaction.summary import SummaryModel
 from lowtide.context.extension import Fold, Summarizer
 from lowtide.context.journal import Journal
@@ -166,7 +165,7 @@ class Compactor:
             through=checkpoint.through,
             reason="edited",
         )
-        return self._journal.append(commit(self._view, summary, budget, await self._hooks.disk()))
+        return self._journal.append(await self._checkpoint(summary, budget))
 
     def undo(self, budget: Budget) -> Undo:
         """Put back what the current checkpoint replaced, as the log has it."""
@@ -237,11 +236,16 @@ class Compactor:
                 )
         return _carried_over(plan)
 
+    async def _checkpoint(self, summary: Summary, budget: Budget) -> Checkpoint:
+        from lowtide.context.compaction.commit import commit  # most processes never fold
+
+        return commit(self._view, summary, budget, await self._hooks.disk())
+
     async def _commit(
         self, summary: Summary, budget: Budget, waiting_since: float | None = None
     ) -> Checkpoint:
         journal, earlier = self._journal, self._view.checkpoint
-        checkpoint = commit(self._view, summary, budget, await self._hooks.disk())
+        checkpoint = await self._checkpoint(summary, budget)
         if waiting_since is not None:
             checkpoint.waited = round(max(0.0, journal.clock() - waiting_since), 3)
         checkpoint = journal.append(checkpoint)

@@ -2,9 +2,17 @@
 
 from collections.abc import Callable, Sequence
 
-from lowtide.context.compaction.commit import Disk
+from msgspec import Struct
+
 from lowtide.context.extension import Fold, Policy
 from lowtide.core.events import Checkpoint
+
+
+class Disk(Struct, frozen=True):
+    """The workspace at the time of a commit."""
+
+    read: Callable[[str], str | None]  # a file's text, with \n for every line end
+    changed: list[str] | None  # what differs from the session's start, if that is known
 
 
 class FoldHooks:

@@ -1,8 +1,7 @@
 """One try at a summary, from its request to the log's record of what came of it."""
 
 from lowtide.context.budget import Budget
-from lowtide.context.compaction.commit import is_stale
-from lowtide.context.compaction.plan import FoldPlan
+from lowtide.context.compaction.plan import FoldPlan, is_stale
 from lowtide.context.compaction.summary import Progress, SummaryFailed, SummaryModel, summarise
 from lowtide.context.extension import Summarizer
 from lowtide.context.journal import Journal

@@ -116,6 +116,14 @@ def prepare(
     )
 
 
+def is_stale(view: View, summary: Summary) -> bool:
+    """Whether there has been another fold, an undo or a rewind since its plan was made."""
+    earlier = view.checkpoint
+    if summary.earlier != (earlier.seq if earlier else 0):
+        return True
+    return all(newest([item]) != summary.through for item in view.items)
+
+
 def cut_for(items: Sequence[Item], keep: int | None) -> int:
     """How many items to fold so that the rest are within `keep` tokens, or are the last step."""
     if keep is None:
