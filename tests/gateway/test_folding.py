@@ -88,10 +88,10 @@ def test_a_restart_after_a_fold_breaks_no_prefix_and_pays_no_summary(server, sta
 
 def test_no_marker_names_recall_to_a_client_that_lacks_it(server, gateway):
     agent = Chat(gateway.url, recall=False)
-    server.script(*looks(16, 1000), *looks(1, 3000, "big"), "Done.")
+    server.script(*looks(1, 30_000, "huge"), *looks(16, 1000), *looks(1, 3000, "big"), "Done.")
     agent.turn(RULE)
     assert gateway.events(Checkpoint) and prose("big0", 3000) in server.steps[-1].text
-    assert not any("recall" in seen.text.lower() for seen in server.requests)
+    assert not any(re.search(r"(?i)recall|stored|\(id=", seen.text) for seen in server.requests)
 
 
 def test_steps_go_on_while_the_summary_is_written(server, gateway):

@@ -16,7 +16,7 @@ class _Held(Bytes):
 
 
 class HostJournal(MemoryJournal):
-    """What is spilled is "stored at" the `recall` call that fetches it."""
+    """What is spilled is "stored at" the `recall` call that fetches it, or else nowhere."""
 
     has_files = False
     _spilled: str | None = None  # the whole of the event that comes next
@@ -31,7 +31,8 @@ class HostJournal(MemoryJournal):
 
     def _keep(self, text: str) -> str:
         self._spilled = text
-        return f"{self.view.envelope.recall}(id={self.view.seq + 1})"
+        recall = self.view.envelope.recall
+        return f"{recall}(id={self.view.seq + 1})" if recall else ""
 
     def _record(self, event: E) -> E:
         if isinstance(event, Result | User) and event.spill:

@@ -45,7 +45,8 @@ def failures(earlier: Ledger, done: Sequence[Deed], through: int) -> dict[str, s
 
 def spills(earlier: Ledger, span: Sequence[Item]) -> list[str]:
     stored = (item for item in span if isinstance(item, User | Result))
-    return [*earlier.spills, *(f"id={i.seq} {i.spill.path}" for i in stored if i.spill)][-_SPILLS:]
+    new = (f"id={item.seq} {item.spill.path}" for item in stored if item.spill and item.spill.path)
+    return [*earlier.spills, *new][-_SPILLS:]
 
 
 def last_said(earlier: Ledger, span: Sequence[Item]) -> str:
