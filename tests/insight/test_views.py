@@ -69,6 +69,13 @@ def test_charts_stay_light_and_a_spike_leads_to_its_own_step(story):
         assert "style" not in svg
 
 
+def test_the_cost_chart_ends_at_the_total(story):
+    story.steps(3, 100)
+    report = story.report
+    report.totals.cost += 7  # as after a summary that no step has followed
+    assert f"${report.totals.cost:.2f}" in charts.cost(report, Phrasebook())
+
+
 @pytest.mark.parametrize("before", [100, 101, 333])
 def test_a_folds_mark_stands_where_the_curve_drops(story, before):
     story.steps(before, 100)

@@ -99,6 +99,9 @@ def test_images_paths_shell_lines_and_menus(lowtide, server, serve, tab):
     file = {"name": "a.png", "mimeType": "image/png", "buffer": png.getvalue()}
     tab("[type=file]").set_input_files(file)
     tab.button("remove-image").first.click()
+    expect(tab("#attached")).not_to_have_attribute("aria-busy", "true")
+    tab.page.reload()
+    expect(tab("#attached li")).to_have_count(2)
     tab.box.fill("看看@tid")
     expect(tab("#palette li")).to_have_text(['"docs/tide table.md"'])
     tab.box.press("Enter")
@@ -115,11 +118,13 @@ def test_images_paths_shell_lines_and_menus(lowtide, server, serve, tab):
     expect(tab("#attached li")).to_have_count(0)
     expect(tab(".user img").last).to_have_js_property("naturalWidth", 40)
 
+    tab.page.reload(wait_until="load")
     tab.box.press("ArrowUp")
     expect(tab.box).to_have_value('看看@"docs/tide table.md" ')
     tab("[type=file]").set_input_files(file)
     tab.send("/pins")
     tab.send("!echo started; sleep 60")
+    expect(tab("#attached li")).to_have_count(1)
     tab.button("remove-image").click()  # neither had a use for it
     expect(tab("#draft .output")).to_have_text("started")
     tab.box.press("Escape")

@@ -85,6 +85,8 @@ def test_what_a_start_would_refuse_is_said_at_its_field(lowtide, server, serve, 
         ("spill-local/root", str(file), "is not a folder", "不是目录"),
         ("compaction-basic/summarizer", "modle", "Did you mean `model`", "想写“model”"),
         ("compaction-micro/clearableTools", "read, grep", "read-only tool", "只读工具"),
+        ("permissions/writable", "build", "whole path", "不可用"),
+        ("permissions/passEnv", "A_KEY, B_KEY", "one name", "不可用"),
     ]:
         control = tab(f'[name="{name}"]')
         control.fill(text)

@@ -1,5 +1,6 @@
 """The row `permissions`: what the user allows in every project, beyond the permission mode."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -37,6 +38,8 @@ class Grants(Section):
             # A relative path would mean another folder in each project.
             if "\0" in path or not (path == "~" or path.startswith(("/", "~/"))):
                 raise ValueError(f"`{path}` is not a whole path. Begin it with / or ~/")
+        if any(re.search(r"[\s,，=]", name) for name in self.pass_env):  # unquoted: it may be a key
+            raise ValueError("each entry of passEnv is one name or pattern, such as AWS_*")
 
 
 def granted(settings: Settings) -> Grants:

@@ -61,6 +61,8 @@ def cost(report: Report, say: Phrasebook) -> Markup:
     top = series.ceiling(total or 0)
     plot = _Plot(report, top, lambda amount: f"${amount:g}", lambda step: step.whole_cost or 0)
     spent = [bucket[-1].spent or 0 for bucket in plot.buckets]
+    if spent:  # a summary or a renewal may follow the last step
+        spent[-1] = total or 0
     plot.stack({"spent": spent})
     return plot.svg(say("chart-cost"), say, map(usd, spent), known=total is not None)
 

@@ -2,8 +2,9 @@
 
 import asyncio
 from contextlib import suppress
+from pathlib import Path
 
-from msgspec import Struct, structs
+from msgspec import Struct, json, structs
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -44,6 +45,16 @@ class _Draft(Struct):
     text: str
 
 
+class _Image(Struct):
+    type: str
+    data: bytes
+
+
+class _Attached(Struct):
+    session: str
+    images: list[_Image]
+
+
 class Completion(Struct):
     replaces: str
     text: str
@@ -61,10 +72,13 @@ async def say(request: Request) -> Response:
     host = runner.agent.host
     images = [await asyncio.to_thread(admit, host, data) for data in said.images]
     outcome = await runner.submit(said.text, images=images, queue=said.queue, quiet=said.quiet)
+    # A command that starts no turn has no use for the images, so they stay in the box.
+    unsent = said.text[0] == "!" or bool(outcome and outcome.command)
     if said.typed:
         drafts.write(draft_file, "")
-    # A command that starts no turn has no use for the images, so they stay in the box.
-    answer: dict[str, object] = {"unsent": said.text[0] == "!" or bool(outcome and outcome.command)}
+        if not unsent:
+            drafts.write(drafts.images_of(draft_file), "")
+    answer: dict[str, object] = {"unsent": unsent}
     if runner.watched.id != said.session:
         answer["go"] = f"chat/{runner.watched.id}"
     return JSONResponse(answer)
@@ -77,11 +91,28 @@ async def complete(request: Request) -> Response:
 
 
 async def draft(request: Request) -> Response:
-    hub, typed, watched = hub_of(request), await body(request, _Draft), None
-    with suppress(UsageError):  # the session is gone, and the first page takes the text
-        watched = hub.watch(typed.session) if typed.session else None
-    drafts.write(drafts.file_of(hub.settings.home, watched), hub.redactor.text(typed.text))
+    hub, typed = hub_of(request), await body(request, _Draft)
+    drafts.write(_draft_file(hub, typed.session), hub.redactor.text(typed.text))
     return JSONResponse({})
+
+
+async def attach(request: Request) -> Response:
+    attached = await body(request, _Attached)
+    file = drafts.images_of(_draft_file(hub_of(request), attached.session))
+    drafts.write(file, json.encode(attached.images).decode() if attached.images else "")
+    return JSONResponse({})
+
+
+async def attachments(request: Request) -> Response:
+    file = drafts.images_of(_draft_file(hub_of(request), request.query_params.get("session", "")))
+    return Response(drafts.read(file) or "[]", media_type="application/json")
+
+
+def _draft_file(hub: Hub, session: str) -> Path:
+    watched = None
+    with suppress(UsageError):  # the session is gone, and the first page takes the draft
+        watched = hub.watch(session) if session else None
+    return drafts.file_of(hub.settings.home, watched)
 
 
 async def _runner(hub: Hub, place: _Place) -> Runner:
@@ -120,4 +151,6 @@ ROUTES = [
     Route("/chat/{session}/say", say, methods=["POST"]),
     Route("/complete", complete, methods=["POST"]),
     Route("/draft", draft, methods=["POST"]),
+    Route("/draft/images", attach, methods=["POST"]),
+    Route("/draft/images", attachments),
 ]

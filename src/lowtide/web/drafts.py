@@ -26,3 +26,8 @@ def write(file: Path, text: str) -> None:
         return
     with replacing(file) as opened:
         opened.write(text.encode())
+
+
+def images_of(file: Path) -> Path:
+    """Where the images of the draft in `file` are kept, as JSON."""
+    return file.with_suffix(".images")

@@ -102,7 +102,7 @@ def _refusal(request: Request, error: Exception) -> Response:
         return page(request, "refusal.html", status, message=answer["error"])
     if isinstance(error, LowtideError):
         answer["code"] = error.code
-    if isinstance(error, SettingsError) and error.place.key:
-        answer["field"] = f"{error.place.row or error.place.model}/{error.place.key}"
+    if isinstance(error, SettingsError) and (owner := error.place.row or error.place.model):
+        answer["field"] = f"{owner}/{error.place.key or ''}"
         answer["problem"] = redactor.text(clean(say.problem(error)))
     return JSONResponse(answer, status)

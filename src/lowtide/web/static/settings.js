@@ -18,12 +18,14 @@ function forgetProblems(form) {
   for (const control of controlsIn(form)) control.ariaInvalid = null;
 }
 
-/** At the field that the server names, or at the one that holds it, or else under the form. */
+/** At the field that the server names, or holds it, or is the only one changed; else under the form. */
 function showProblem(form, { message, field = "", problem }) {
   const holds = ({ name }) => field === name || [".", "["].some((step) => field.startsWith(name + step));
   const controls = controlsIn(form).filter((each) => each.closest(".field"));
-  const control = controls.find(holds) ?? changedIn(form).find(({ name }) => field && name.startsWith(`${field}.`));
-  const textContent = control?.name === field ? problem : message;
+  const ofRow = field.endsWith("/"), changed = controls.filter(isChanged);
+  const within = changed.filter(({ name }) => field && name.startsWith(ofRow ? field : `${field}.`));
+  const control = controls.find(holds) ?? (ofRow && within.length > 1 ? null : within[0]);
+  const textContent = control && (ofRow || control.name === field) ? problem : message;
   const notice = Object.assign(document.createElement("p"), { className: "notice problem", role: "alert", textContent });
   $("output", form).replaceChildren();
   if (!control) return $("output", form).append(notice);
