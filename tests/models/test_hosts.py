@@ -98,6 +98,24 @@ def test_only_the_switch_that_a_server_refuses_is_dropped(server):
     assert server.steps[2].body["thinking"]["keep"] == "all"
 
 
+@pytest.mark.parametrize(
+    ("name", "effort", "field", "said"),
+    [
+        ("qwen3.8-27b", "none", "chat_template_kwargs", "property '{}' is unsupported"),
+        ("glm-5.2", "none", "thinking", "Unrecognized request argument supplied: {}"),
+        ("deepseek-v4", "none", "thinking", "{}: Extra inputs are not permitted"),
+        ("kimi-k2.6", None, "thinking", "unknown field `{}`, expected `model` or `max_tokens`"),
+    ],
+)
+def test_any_switch_that_a_route_names_is_dropped(server, name, effort, field, said):
+    server.fallback = lambda seen: Fail(400, said.format(field)) if field in seen.body else "Fine."
+    assert once(server.model(id=name, reasoningEffort=effort)).text == "Fine."
+
+
+def test_alibabas_models_with_no_number_get_marks_through_a_gateway():
+    assert "cache_control" in str(sent("dashscope/qwen-plus"))
+
+
 def gemini(quota):
     details = [{"violations": [{"quotaId": quota}]}]
     return [{"error": {"code": 429, "message": EXCEEDED, "details": details}}]
@@ -112,6 +130,7 @@ def quota(message):
     [
         ("gemini-4", gemini("GenerateContentInputTokensPerModelPerMinute"), True),
         ("gemini-4", gemini("GenerateRequestsPerDayPerProjectPerModel"), False),
+        ("gemini-4", "Resource has been exhausted (e.g. check quota).", True),
         ("qwen3.8-max", quota(EXCEEDED), True),
         ("alias", quota("Allocated quota exceeded, please increase your quota limit."), True),
         ("alias", quota(f"{EXCEEDED} See https://help.aliyun.com/error-code#token-limit"), True),
@@ -153,6 +172,11 @@ def test_azure_gets_the_output_limit_that_gpt_takes(domain):
     assert "max_completion_tokens" in fields and "max_tokens" not in fields
 
 
+def test_claude_on_azure_gets_none_of_openais_fields():
+    talk = encoder("anthropic", "claude-opus-5-6", "https://me.services.ai.azure.com/anthropic")
+    assert "prompt_cache_key" not in body(talk, [user("Hi")], session="s")
+
+
 def test_output_limit_is_renamed_when_a_route_asks(server):
     said = "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
     server.fallback = lambda seen: Fail(400, said) if "max_tokens" in seen.body else "Fine."
@@ -167,8 +191,15 @@ def test_no_effort_is_the_least_for_a_model_that_always_thinks():
     assert older["thinking"] == {"type": "disabled"}
 
 
-def test_effort_is_raised_when_a_route_refuses_none(server, dialect):
-    refusal = Fail(400, '"thinking.type.disabled" is not supported for this model')
+@pytest.mark.parametrize(
+    "said",
+    [
+        '"thinking.type.disabled" is not supported for this model',
+        "Unsupported value: 'none' is not supported with the 'gpt-6-astra' model.",
+    ],
+)
+def test_effort_is_raised_when_a_route_refuses_none(server, dialect, said):
+    refusal = Fail(400, said)
     server.fallback = lambda seen: refusal if seen.effort == "none" else "Fine."
     assert once(server.model(dialect, reasoningEffort="none")).text == "Fine."
 

@@ -122,6 +122,18 @@ def test_users_own_qwen_gets_no_cache_marks(look_up):
     assert not model.traits.cache_marks
 
 
+def test_gateway_that_also_lists_as_ollama_keeps_claudes_marks_and_prices(look_up, server):
+    server.pages["/api/ps"] = {"models": []}
+    model = look_up("claude-haiku-5-5", {"context_length": 200_000})
+    assert model.traits.cache_marks and model.config.prices
+
+
+@pytest.mark.parametrize("name", ["gemini-2.5-pro", "glm-4.7"])
+def test_window_is_found_where_the_vendors_entry_has_only_prices(settings, tmp_path, name):
+    model = price_list.with_list_prices(settings().find(name).model, tmp_path)
+    assert model.config.context_window
+
+
 def test_ollama_is_made_to_load_a_model_so_that_it_tells_the_window(look_up, server):
     def load(_):
         server.pages["/api/ps"] = {"models": [{"name": "m:latest", "context_length": 4096}]}

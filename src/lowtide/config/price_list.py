@@ -33,7 +33,10 @@ def list_prices(name: str, host: str | None = None, when: float | None = None) -
 
     day = datetime.fromtimestamp(when, UTC) if when else None
     bare = bare_name(name)
-    places = [(name, host), (bare, None), (name, "openrouter"), (f"qwen/{bare}", "openrouter")]
+    # A vendor's own entry may be missing, or have no window.
+    places = [(name, host), (bare, None), (name, "openrouter"), (bare, "zhipuai")]
+    places += [(f"{vendor}/{bare}", "openrouter") for vendor in ("qwen", "google")]
+    figures = ModelConfig()
     for ref, provider in places:
         with suppress(LookupError):
             found = genai_prices.calc_price(
@@ -42,9 +45,11 @@ def list_prices(name: str, host: str | None = None, when: float | None = None) -
                 provider_id=provider,
                 genai_request_timestamp=day,
             )
-            window = found.model.context_window
-            return ModelConfig(context_window=window, prices=_prices(found.model_price))
-    return ModelConfig()
+            figures.prices = figures.prices or _prices(found.model_price)
+            figures.context_window = found.model.context_window
+            if figures.context_window:
+                break
+    return figures
 
 
 def _remembered(name: str, host: str | None, home: Path) -> ModelConfig:

@@ -59,6 +59,7 @@ _DEEPSEEK = _NOT_CLAUDE | {
     "always_thinks": False,
     "session_field": None,
 }
+_FROM_ALIBABA = {"cache_marks": True, "result_mark": "part", "throttles_as_quota": True}
 # Each vendor's own switches.
 _QWEN = {"keep_reasoning": {"preserve_thinking": True}, "thinking_off": {"enable_thinking": False}}
 _KIMI = {
@@ -91,7 +92,9 @@ QUIRKS = (
         sets=_CLAUDE | {"longest_call_id": 40, "cache_ttl": 300, "images": True},
     ),
     Quirk(model="claude", since=(5,), sets={"always_thinks": True, "terse_effort": "low"}),
-    Quirk(model="gpt-", since=(5,), sets={"images": True, "terse_effort": "low"}),
+    Quirk(model="gpt-4o", sets={"images": True}),
+    Quirk(model="gpt-", since=(4, 1), sets={"images": True}),
+    Quirk(model="gpt-", since=(5,), sets={"terse_effort": "low"}),
     Quirk(model="gpt-", since=(5, 6), sets={"cache_ttl": 1800}),
     Quirk(model="deepseek", sets=_DEEPSEEK),
     Quirk(
@@ -110,8 +113,9 @@ QUIRKS = (
         model="qwen",
         since=(3,),
         sets=_anywhere(_QWEN, keep={"preserve_thinking": True}, off="enable_thinking")
-        | {"cache_marks": True, "result_mark": "part", "throttles_as_quota": True},
+        | _FROM_ALIBABA,
     ),
+    Quirk(model="qwen-", sets=_FROM_ALIBABA),  # qwen-plus and the like
     Quirk(model="kimi", sets=_anywhere(_KIMI, keep={"preserve_thinking": True}, off="thinking")),
     Quirk(model="kimi", since=(2, 5), sets={"images": True}),
     Quirk(model="kimi", since=(2, 7), sets={"always_thinks": True}),
@@ -123,12 +127,12 @@ QUIRKS = (
     Quirk(hosts=("api.deepseek.com",), sets=_DEEPSEEK | {"cache_ttl": 7200}),
     Quirk(
         hosts=_OPENAI + _AZURE,
-        sets={
-            "output_field": "max_completion_tokens",
-            "session_field": "prompt_cache_key",
-            "longest_call_id": 40,
-            "least_output": 16,
-        },
+        sets={"output_field": "max_completion_tokens", "longest_call_id": 40, "least_output": 16},
+    ),
+    Quirk(
+        hosts=_OPENAI + _AZURE,
+        provider="openai-compatible",
+        sets={"session_field": "prompt_cache_key"},
     ),
     Quirk(hosts=_OPENAI + _AZURE, provider="openai-responses", sets={"encrypted_reasoning": True}),
     Quirk(hosts=_OPENAI + _AZURE, model="gpt-", since=(5, 6), sets={"cache_options": True}),

@@ -21,7 +21,7 @@ _WORDINGS: tuple[tuple[Fault, str], ...] = (
     (
         "rate_limit",
         r"rate.?limit|too many requests|per.?min|\b[tr]pm\b|throttl|please wait before"
-        r"|retry in \d|allocated quota exceeded"
+        r"|retry in \d|allocated quota exceeded|resource has been exhausted"
         r"|限流|频率|频繁|每分钟|并发",
     ),
     ("quota", r"quota|billing|配额|额度"),

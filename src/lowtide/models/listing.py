@@ -61,15 +61,17 @@ class ModelList:
         """Whatever the server tells within a few seconds."""
         api, root = self._api, self._api.removesuffix("/v1")
         on_demand = [f"{root}/api/ps", f"{root}/api/v0/models"]  # Ollama, LM Studio
-        paths = [f"{api}/models", f"{api}/model/info"]
-        if needs_window:
-            paths += [*on_demand, f"{root}/props"]
+        with_prices = [f"{api}/models", f"{api}/model/info"]
         if self._endpoint.endswith("/messages"):  # Anthropic's list is paged, and has no aliases
-            paths.insert(0, f"{api}/models/{quote(name, safe='')}")
+            with_prices.insert(0, f"{api}/models/{quote(name, safe='')}")
         told = Told(ModelConfig())
         with suppress(TimeoutError):
             async with asyncio.timeout(_SECONDS):
-                for path in paths:
+                for path in [*with_prices, *on_demand, f"{root}/props"]:
+                    sized = told.config.context_window or not needs_window
+                    priced = told.config.prices or told.self_hosted
+                    if sized and (priced or path not in with_prices):
+                        break
                     try:
                         answer = await self._get(path)
                         _note(told, _entry(answer, name) or {})
@@ -81,9 +83,6 @@ class ModelList:
                         continue
                     if path in on_demand and _entries(answer) is not None:
                         told.self_hosted = told.loads_on_demand = True
-                    sized = told.config.context_window or not needs_window
-                    if sized and (told.config.prices or told.self_hosted or path not in paths[:1]):
-                        break
         return told
 
     async def _get(self, path: str) -> Any:

@@ -1,6 +1,7 @@
 """What a refusal teaches about a route, so that it does not recur at every step."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import structs
@@ -10,10 +11,13 @@ from lowtide.config.traits import Traits
 _ENOUGH_OUTPUT = 16
 
 
-def mended(traits: Traits, refusal: str) -> Traits:
-    """`traits` without what `refusal` objects to. Unchanged if it names nothing of ours."""
+def mended(traits: Traits, refusal: str) -> Iterator[Traits]:
+    """`traits` without each thing of ours that `refusal` may object to, the likeliest first."""
     said = refusal.lower()
-    kept = {name: value for name, value in traits.keep_reasoning.items() if not _names(said, name)}
+    unnamed = {
+        "keep_reasoning": _unnamed(traits.keep_reasoning, said),
+        "thinking_off": traits.thinking_off and _unnamed(traits.thinking_off, said),
+    }
     cures: tuple[tuple[str, dict[str, Any]], ...] = (
         (r"cache_control", {"cache_marks": False}),
         (r"prompt_cache_(options|breakpoint)|prewarm", {"cache_options": False}),
@@ -23,14 +27,16 @@ def mended(traits: Traits, refusal: str) -> Traits:
         (r"signature.{1,20}thinking", {"binds_thinking": True}),
         # A gateway has DeepSeek, or a model with the same rule, under another name.
         (r"reasoning_content", {"wants_reasoning": True}),
-        (r"", {"keep_reasoning": kept}),
-        (r"(thinking|reasoning|effort).*\b(disabled?|none)\b", {"always_thinks": True}),
+        (
+            r"(thinking|reasoning|effort).*\b(disabled?|none)\b|value: .none",
+            {"always_thinks": True},
+        ),
+        (r"", unnamed),
         (r"enable_thinking|chat_template_kwargs", {"thinking_off": None}),
     )
     for wording, cure in cures:
         if re.search(wording, said) and (cured := structs.replace(traits, **cure)) != traits:
-            return cured
-    return traits
+            yield cured
 
 
 def plain(traits: Traits) -> Traits:
@@ -40,6 +46,10 @@ def plain(traits: Traits) -> Traits:
 
 def voids_thinking(refusal: str) -> bool:
     return bool(re.search(r"signature.{1,20}thinking", refusal))
+
+
+def _unnamed(fields: dict[str, Any], said: str) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if not _names(said, name)}
 
 
 def _names(said: str, field: str) -> bool:

@@ -143,14 +143,17 @@ class HttpProvider:
             except Refusal as error:
                 if error.fault not in ("invalid", "bad_request"):
                     raise
-                traits = mending.mended(dialect.traits, str(error))
+                cures = [*mending.mended(dialect.traits, str(error))]
                 if mending.voids_thinking(str(error)):
                     void_before = max((item.seq for item in request.items), default=0) + 1
-                elif traits == dialect.traits and self._may_dislike_extras(error):
-                    traits, guessed = mending.plain(traits), True
-                dialect = type(dialect)(dialect.model, traits)
-                refused, body = body, written()
-                if body == refused:
+                elif not cures and self._may_dislike_extras(error):
+                    cures, guessed = [mending.plain(dialect.traits)], True
+                refused = body
+                for traits in [*cures, dialect.traits]:
+                    dialect = type(dialect)(dialect.model, traits)
+                    if (body := written()) != refused:
+                        break
+                else:
                     raise
                 emit(Retrying(self._explainer.cause(error), 0, fault=error.fault))
         if request.purpose == "step":
