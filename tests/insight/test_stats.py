@@ -187,3 +187,23 @@ def test_gateways_saving_is_net_of_its_summary_its_renewal_and_the_cache_that_it
     hits = [0, *prompts[:3], 0]  # the client's own cache would not have outlived the pause
     theirs = sum(story.prices.cost(Usage(p, 50, hit)) for p, hit in zip(prompts, hits, strict=True))
     assert story.report.totals.saved == pytest.approx(theirs - story.report.totals.cost)
+
+
+def test_neither_an_approval_nor_the_night_after_a_crash_is_the_tools_time():
+    calls = [events.Call(name, "bash", "{}") for name in "ab"]
+    log = [
+        (0, events.Header(2, "id", "/work")),
+        (0, events.User("Go", 1)),
+        (1, events.Reply(calls=calls[:1], seconds=1)),
+        (63, events.Result("a", "bash", "ok", 1, seconds=2)),
+        (64, events.Reply(calls=calls[1:], seconds=1)),
+        (40_000, events.Result("b", "bash", "Interrupted", 1, error=True)),
+        (40_001, events.TurnEnd("interrupted", cause="crashed")),
+    ]
+    report = Stats(
+        msgspec.structs.replace(event, seq=seq, time=1e9 + at)
+        for seq, (at, event) in enumerate(log, 1)
+    ).report()
+    spent = {share.kind: share.amount for share in report.time}
+    assert spent == {"approvals": 60, "tools": 2, "model": 2}
+    assert report.totals.wall_seconds == 64

@@ -99,7 +99,7 @@ class Engine:
         """Give each call that lacks a result one that says so, which keeps history valid."""
         intake = self.intake(len(calls := self.view.open_calls()))
         for call in calls:
-            intake.result(call, Output(_UNKNOWN_OUTCOME, error=True), intake.limit)
+            intake.result(call, Output(_UNKNOWN_OUTCOME, error=True, ended="stopped"), intake.limit)
 
     async def step(self, complete: Complete) -> Reply:
         """Make one request, shrinking the context and trying again if it is refused as too big."""

@@ -103,7 +103,7 @@ class Step(Figures):
     model_seconds: float | None = None
     tokens_per_second: float | None = None
     tool_seconds: float | None = None  # summed over the calls
-    tool_wall_seconds: float | None = None  # from the reply to the last result
+    tool_wall_seconds: float | None = None  # from the reply to the last result, less approvals
     wall_seconds: float | None = None  # from the start of the wait to the last result
 
     @property

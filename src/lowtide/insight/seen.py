@@ -24,6 +24,10 @@ class ContextAt(Struct):
     withheld: set[int]  # the replies whose reasoning was not sent, and is not in `view`
     sure: bool  # false if nothing tells whether the rest of the reasoning was sent
 
+    def scaled(self, estimated: int) -> int:
+        """A part's share of the count, so that the parts add up to it."""
+        return round(estimated * self.view.count / (self.view.size or 1))
+
 
 def seen_at(
     events: Iterable[Logged],

@@ -41,6 +41,7 @@ from lowtide.insight.report import (
 from lowtide.insight.shares import Tally, cost_by_use
 
 _DELEGATING = ("subagent", "task", "agent")  # tools, for a log that does not name the call
+_SHORTEST_APPROVAL = 1  # second
 _SHORTEST_BURST = 0.01  # seconds; the speed of a quicker reply says nothing
 
 
@@ -91,7 +92,8 @@ class Stats:
             case Continued():
                 self._last = event.time
             case TurnEnd():
-                self._tick(event)
+                if event.cause != "crashed":  # which is logged at the next start
+                    self._tick(event)
                 self._last, self._waited, self._tries = None, None, []
             case Header():
                 report.id, report.cwd, report.harness = event.id, event.cwd, event.harness
@@ -212,7 +214,12 @@ class Stats:
         view = self._view
         step, use = self._calls.get(result.call, (None, None))
         self._contents.enter(result)
-        self._tick(result)
+        # lowtide times each call that it sees end. Any other may be closed a night after a crash.
+        timed = self._report.harness != "lowtide" or result.seconds is not None or not result.error
+        if timed:
+            self._tick(result)
+        else:
+            self._last = result.time
         if result.spill:
             freed = max(0, view.scaled(result.spill.tokens - result.tokens))
             self._mark(result, "spill", use.name if use else result.tool, freed)
@@ -222,13 +229,23 @@ class Stats:
         use.error, use.spilled = result.error, result.spill is not None
         before = step.in_tools
         step.tool_seconds = plus(step.tool_seconds, result.seconds)
-        if step.time and result.time:
-            step.tool_wall_seconds = max(0.0, result.time - step.time)
-            step.wall_seconds = plus(plus(step.model_seconds, step.wait_seconds), step.in_tools)
+        if timed and step.time and result.time:
+            self._clock_calls(step, max(0.0, result.time - step.time))
         self._time.add("tools", step.in_tools - before)
         self._time.offer("tools", result.seconds, step.number, result.seq, use.name)
         for totals in self._totals:
             totals.tool_seconds = plus(totals.tool_seconds, result.seconds)
+
+    def _clock_calls(self, step: Step, elapsed: float) -> None:
+        """lowtide's own times leave out the wait for an approval, so what remains is that."""
+        step.wall_seconds = plus(plus(step.model_seconds, step.wait_seconds), elapsed)
+        step.tool_wall_seconds = elapsed
+        if self._report.harness != "lowtide" or step.tool_seconds is None:
+            return
+        if (held := elapsed - step.tool_seconds) >= _SHORTEST_APPROVAL:
+            step.tool_wall_seconds = step.tool_seconds
+            if all(use.seq for use in step.calls):
+                self._time.book("approvals", held, step.number, step.seq)
 
     def _revision(self, event: Revision) -> None:
         freed, self._misses.revised = self._contents.revise(event), True
