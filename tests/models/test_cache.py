@@ -30,9 +30,10 @@ def begin_summary(talk, items, held):
     return talk.run(begin())
 
 
-def test_claude_is_cached_through_any_gateway(server):
+def test_claude_is_cached_through_any_gateway(server, dialect):
     server.script(WORK, Say(calls=[call("bash", command=str(n)) for n in range(30)]))
-    with Talk(server.model(CHAT, "anthropic/claude-sonnet-5-6"), [checkpoint("Rule")]) as talk:
+    entry = server.model(dialect, "anthropic/claude-sonnet-5-6")
+    with Talk(entry, [checkpoint("Rule")]) as talk:
         replies = [talk.step("Go"), talk.step(), talk.step(), talk.step("On")]
     assert [reply.usage.cache_read for reply in replies[1:]] == [
         seen.tokens for seen in server.steps[:3]
@@ -53,7 +54,6 @@ def test_marks_follow_the_model_or_the_setting(name, config, marked):
     assert ("cache_control" in str(body(encoder(CHAT, name, **config), [user("Hi")]))) == marked
 
 
-@marking
 def test_refused_marks_are_dropped_for_good(server, dialect):
     refusal = Fail(400, "messages.0.content.0.cache_control: Extra inputs are not permitted")
     server.fallback = lambda seen: refusal if "cache_control" in str(seen.body) else "Fine."

@@ -158,9 +158,13 @@ def _responses(body):
         if kind == "agent_message":
             messages.append(_message("user", item["content"]))
         elif kind in ("function_call_output", "custom_tool_call_output"):
-            messages.append(_message("tool", item["output"], call_id=item["call_id"]))
+            marked = "cache_control" in item
+            messages.append(
+                _message("tool", item["output"], call_id=item["call_id"], marked=marked)
+            )
         elif kind == "message" and item["role"] != "assistant":
-            messages.append(_message(item["role"], item["content"]))
+            marked = any("cache_control" in part for part in _blocks(item["content"]))
+            messages.append(_message(item["role"], item["content"], marked=marked))
         else:
             if not messages or messages[-1].role != "assistant":
                 messages.append(Message("assistant"))

@@ -168,8 +168,8 @@ class HttpProvider:
         return reply
 
     def _may_dislike_extras(self, error: Refusal) -> bool:
-        chat = self.dialect.model.provider == "openai-compatible"
-        return chat and error.status in (400, 422) and not self._extras_passed
+        foreign = self.dialect.model.provider != "anthropic"  # marks belong to that format
+        return foreign and error.status in (400, 422) and not self._extras_passed
 
     def _adopt(self, traits: Traits, emit: Emit) -> None:
         model = self.dialect.model

@@ -125,12 +125,15 @@ class ResponsesDialect(Dialect):
         }
 
     def marks(self, request: Request) -> bool:
-        return self.traits.cache_options and caches(request)
+        return (self.traits.cache_marks or self.traits.cache_options) and caches(request)
 
     def said(self, parts: list[str], pictures: list[Picture], marked: set[int]) -> list[Json]:
         content = [_text(part) for part in parts]
-        for place in marked - {len(parts) - 1}:  # a request's end has a breakpoint unasked
-            content[place]["prompt_cache_breakpoint"] = {"mode": "explicit"}
+        for place in marked:
+            if self.traits.cache_marks:
+                content[place] |= self.mark
+            elif place < len(parts) - 1:  # a request's end has a breakpoint unasked
+                content[place]["prompt_cache_breakpoint"] = {"mode": "explicit"}
         return [{"type": "message", "role": "user", "content": [*map(_image, pictures), *content]}]
 
     def replied(self, reply: Reply, own: bool) -> list[Json]:
@@ -159,7 +162,8 @@ class ResponsesDialect(Dialect):
         self, result: Result, text: str, pictures: list[Picture], marked: bool
     ) -> list[Json]:
         output = [_text(text or BLANK), *map(_image, pictures)] if pictures else text
-        return [{"type": "function_call_output", "call_id": call_id(result.call), "output": output}]
+        item = {"type": "function_call_output", "call_id": call_id(result.call), "output": output}
+        return [item | self.mark if marked and self.traits.cache_marks else item]
 
     def conversation(self, request: Request, fragments: list[Fragment]) -> list[bytes]:
         return separated(element for fragment in fragments for element in fragment.elements)
