@@ -138,6 +138,7 @@ def test_both_languages_use_the_same_figures():
         ("运行**`pytest`**即可", "运行<strong><code>pytest</code></strong>即可"),
         ("**注意：**API 已变", "<strong>注意：</strong>API 已变"),
         ("长 * 宽 * 高，变量_甲_乙", "长 * 宽 * 高，变量_甲_乙"),
+        ("先~~删除。~~再说", "先<s>删除。</s>再说"),
         ("a**b.**c", "a**b.**c"),
     ],
 )

@@ -82,10 +82,17 @@ def test_terminal_is_followed_and_a_kill_loses_neither_draft_nor_pins(lowtide, s
     tab.idle("Sounded.")
     expect(tab(".ending")).to_contain_text(tab.say("cause-crashed"))
 
+    sounding = tab.page.url
     tab.type("/new add a login page")
     expect(tab(".user > p")).to_have_text(["add a login page"])
     expect(tab.box).to_have_value("")
     assert [user.text for user in lowtide.events(User)] == ["add a login page"]
+
+    login = tab.page.url
+    tab.page.goto(sounding)
+    tab.send("/pins")  # so the server holds both
+    tab.type(f"/resume {login.rpartition('/')[2]}")
+    expect(tab.page).to_have_url(login, timeout=10_000)
 
 
 def test_search_that_runs_out_of_time_goes_on_from_there(lowtide, monkeypatch):

@@ -108,6 +108,7 @@ class Writer:
                 f"Session {name} is open in another lowtide. Close that one, or work on a copy: "
                 f"`lowtide sessions fork {name}`.",
                 code="session-held",
+                session=name,
             )
         self.size = self._drop_torn_line()
 

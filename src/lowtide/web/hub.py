@@ -128,7 +128,7 @@ class Hub:
     async def _open(self, options: Options) -> Runner:
         if self.closing:
             raise Busy("lowtide is shutting down. Start it again.", code="shutting-down")
-        runner = Runner(options, self.watch)
+        runner = Runner(options, self.watch, self.runner_of)
         await runner.open()
         self.runners.append(runner)
         if runner.watched.id == self._named:

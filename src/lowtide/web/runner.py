@@ -38,8 +38,13 @@ class Runner:
     agent: Agent
     watched: WatchedSession
 
-    def __init__(self, options: Options, watch: Callable[[str], WatchedSession]) -> None:
-        self.options, self._watch = options, watch
+    def __init__(
+        self,
+        options: Options,
+        watch: Callable[[str], WatchedSession],
+        runner_of: Callable[[str], "Runner | None"],
+    ) -> None:
+        self.options, self._watch, self._runner_of = options, watch, runner_of
         self.activity, self.mentions = Activity(), Mentions()
         self.asks: dict[str, Ask] = {}
         self.turns = 0  # how many have begun
@@ -125,6 +130,11 @@ class Runner:
             outcome = await run
         except Exception as error:  # whatever it is, only the page can say it
             problem = error if isinstance(error, LowtideError) else LowtideError(repr(error))
+            if problem.code == "session-held" and self._runner_of(
+                held := str(problem.values["session"])
+            ):
+                self.watched.tell(Moved(held))  # /resume, of a session that is open here already
+                return Outcome("", command="resume")
             if not taken.is_set():
                 return problem
             self.watched.tell(Failed(typed, problem))
