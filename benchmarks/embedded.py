@@ -19,6 +19,7 @@ from itertools import count
 from pathlib import Path
 from random import Random
 from typing import Any
+from unittest import mock
 
 import httpx2
 from scripted import SUMMARY, Say, Server, ToolCall
@@ -26,6 +27,8 @@ from scripted import SUMMARY, Say, Server, ToolCall
 import lowtide
 from benchmarks.harness import WINDOW, Bench, Table, percentiles, require
 from benchmarks.inputs import source
+from lowtide.agent.fold_hooks import FoldHooks
+from lowtide.context.hooks import Hooks
 from lowtide.core.prices import Prices, Usage
 from lowtide.core.vendor import text_of
 from lowtide.plugins import Host, Output, Tool
@@ -83,9 +86,11 @@ async def through_the_agent(trace: Trace, server: Server, folder: Path) -> None:
 
     patch = {"models": [server.model()]}
     place: dict[str, Any] = {"home": folder / "home", "workspace": folder}
-    async with lowtide.Agent(patches=[patch], plugins=[recorded_tools], **place) as agent:
-        for prompt, _ in trace.turns:
-            await agent.run(prompt)
+    # The recorded files are on no disk. An agent that looked would drop all their text as stale.
+    with mock.patch.object(FoldHooks, "disk", Hooks.disk):
+        async with lowtide.Agent(patches=[patch], plugins=[recorded_tools], **place) as agent:
+            for prompt, _ in trace.turns:
+                await agent.run(prompt)
 
 
 def through_a_context(trace: Trace, server: Server, first: dict[str, Any]) -> None:
