@@ -27,8 +27,8 @@ from scripted import SUMMARY, Say, Server, ToolCall
 import lowtide
 from benchmarks.harness import WINDOW, Bench, Table, percentiles, require
 from benchmarks.inputs import source
-from lowtide.agent.fold_hooks import FoldHooks
-from lowtide.context.hooks import Hooks
+from lowtide.agent.fold_hooks import AgentFoldHooks
+from lowtide.context.compaction.hooks import FoldHooks
 from lowtide.core.prices import Prices, Usage
 from lowtide.core.vendor import text_of
 from lowtide.plugins import Host, Output, Tool
@@ -87,7 +87,7 @@ async def through_the_agent(trace: Trace, server: Server, folder: Path) -> None:
     patch = {"models": [server.model()]}
     place: dict[str, Any] = {"home": folder / "home", "workspace": folder}
     # The recorded files are on no disk. An agent that looked would drop all their text as stale.
-    with mock.patch.object(FoldHooks, "disk", Hooks.disk):
+    with mock.patch.object(AgentFoldHooks, "disk", FoldHooks.disk):
         async with lowtide.Agent(patches=[patch], plugins=[recorded_tools], **place) as agent:
             for prompt, _ in trace.turns:
                 await agent.run(prompt)

@@ -109,6 +109,21 @@ def test_steps_go_on_while_the_summary_is_written(server, gateway):
     assert len(server.summaries) == 1 and gateway.events(Checkpoint)[0].waited is None
 
 
+def test_planned_folds_wait_while_many_summaries_are_under_way(server, lowtide, start, monkeypatch):
+    monkeypatch.setattr("lowtide.gateway.gateway._MOST_SUMMARIES", 1)
+    eager = {"patience": 0.01, "minContextTokens": 0}
+    lowtide.configure({"context-planner": eager}, window=1_000_000)
+    gateway, server.summary = start(), (held := Hold(SUMMARY))
+    for name in "ab":
+        server.script(*looks(14, 4000, name), "Done.")
+        (agent := Chat(gateway.url, headers={"x-session-id": name})).turn(RULE)
+    assert len(server.summaries) == 1
+    held.release()
+    until(lambda: gateway.events(Summary))
+    agent.turn("Go on.")
+    until(lambda: len(server.summaries) == 2)
+
+
 def test_an_overflow_is_mended_before_the_client_sees_it(server, lowtide, start):
     lowtide.configure(contextWindow=100_000, maxOutputTokens=1024)
     agent = Chat(start().url)

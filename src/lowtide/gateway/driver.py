@@ -6,11 +6,12 @@ from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from lowtide.context.compaction.hooks import Disk, FoldHooks
 from lowtide.context.compaction.summary import SummaryModel
 from lowtide.context.engine import Engine
+from lowtide.context.extension import Fold
 from lowtide.core.events import Reply, Summarising
 from lowtide.core.live import Emit
 from lowtide.core.redactor import Redactor
@@ -25,17 +26,27 @@ from lowtide.gateway.workspace import text_in
 _HEARTBEAT, _LEASE = 3.0, 10.0
 
 
-Guarded = Callable[[Redactor], AbstractContextManager[None]]  # it counts and swallows a failure
+class Shared(Struct, frozen=True):
+    """What the drivers of one gateway have in common."""
+
+    upstream: Upstream
+    workspace: str  # empty unless the gateway serves one client, in that folder
+    guarded: Callable[[Redactor], AbstractContextManager[None]]  # counts and swallows a failure
+    is_crowded: Callable[[], bool]  # whether many summaries are under way
 
 
 class _Hooks(FoldHooks):
-    def __init__(self, workspace: str) -> None:
-        self._workspace = workspace
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+
+    def postpones(self, fold: Fold) -> bool:
+        """A summary holds its conversation in memory, so one that only saves money can wait."""
+        return fold.reason == "planned" and self._shared.is_crowded()
 
     async def disk(self) -> Disk | None:
-        if not self._workspace:
+        if not self._shared.workspace:
             return None
-        return Disk(read=partial(text_in, Path(self._workspace)), changed=None)
+        return Disk(read=partial(text_in, Path(self._shared.workspace)), changed=None)
 
     def summary_ended(self, collect: Callable[[], None]) -> None:
         """Not here: nothing may be logged without the store's lock."""
@@ -44,11 +55,9 @@ class _Hooks(FoldHooks):
 class Driver:
     """Every method but `aclose` and `drop` is for use while the log is held."""
 
-    def __init__(
-        self, log: SharedLog, upstream: Upstream, workspace: str, guarded: Guarded
-    ) -> None:
-        self._log, self._upstream, self._hooks = log, upstream, _Hooks(workspace)
-        self._guarded = guarded
+    def __init__(self, log: SharedLog, shared: Shared) -> None:
+        self._log, self._hooks = log, _Hooks(shared)
+        self._upstream, self._guarded = shared.upstream, shared.guarded
         self._engine: Engine | None = None
         self._terms: Terms | None = None
         self._precedent: Precedent | None = None  # it holds the key: keep it only while needed

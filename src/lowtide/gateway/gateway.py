@@ -15,7 +15,7 @@ from lowtide.core.text import one_line
 from lowtide.gateway.asked import Asked, Reading, UnknownModel
 from lowtide.gateway.clients import Headers, credentials
 from lowtide.gateway.conversation import Conversation, Shaped
-from lowtide.gateway.driver import Driver
+from lowtide.gateway.driver import Driver, Shared
 from lowtide.gateway.exchange import Exchange, Understood
 from lowtide.gateway.formats import Format
 from lowtide.gateway.metrics import Cause, Metrics
@@ -24,7 +24,8 @@ from lowtide.gateway.stores.base import Store
 from lowtide.gateway.upstream import BodyTooLarge, Outgoing, Upstream
 
 # Past either, the conversations that have been idle longest leave memory, until their next request.
-_MOST_HELD, _MOST_BYTES_HELD = 1_000, 192 << 20
+_MOST_HELD, _MOST_BYTES_HELD = 1_000, 80 << 20  # a log takes about three times its size
+_MOST_SUMMARIES = 32
 _MOST_NOTICES = 100
 _SWEEP = 3600.0  # seconds
 _ONLY_OBSERVED = {
@@ -60,6 +61,9 @@ class Gateway:
         self._read = Reading(settings, observe=observe)
         self._tell, self._logged, self._told = tell, logged, set[str]()
         self._conversations: dict[str, Conversation] = {}  # the latest used is last
+        self._shared = Shared(
+            self.upstream, workspace=cwd, guarded=self._bookkeeping, is_crowded=self._is_crowded
+        )
         self.metrics.held.set_function(self._conversations.__len__)
 
     async def begin(self, format: Format | None, outgoing: Outgoing, headers: Headers) -> Exchange:
@@ -123,9 +127,7 @@ class Gateway:
         held = self._conversations
         if (conversation := held.pop(name, None)) is None:
             log = SharedLog(name, self.store, partial(self._written, name))
-            conversation = Conversation(
-                log, Driver(log, self.upstream, self._cwd, self._bookkeeping), self._cwd
-            )
+            conversation = Conversation(log, Driver(log, self._shared), self._cwd)
         held[name] = conversation
         return conversation
 
@@ -137,6 +139,10 @@ class Gateway:
                 return
             size -= held[name].size
             held.pop(name).driver.drop()
+
+    def _is_crowded(self) -> bool:
+        busy = [each for each in self._conversations.values() if each.driver.is_summarising]
+        return len(busy) >= _MOST_SUMMARIES
 
     def _written(self, name: str, event: Logged) -> None:
         self.metrics.logged(event)

@@ -81,7 +81,7 @@ class Compactor:
 
     async def start(self, fold: Fold, budget: Budget) -> None:
         """Begin an automatic fold if it can help. `commit_ready` ends it, perhaps steps later."""
-        if self.busy or self._paused:
+        if self.busy or self._paused or self._hooks.postpones(fold):
             return
         try:
             plan = self._prepare(fold, budget)

@@ -18,6 +18,10 @@ class Disk(Struct, frozen=True):
 class FoldHooks:
     policies: Sequence[Policy] = ()
 
+    def postpones(self, fold: Fold) -> bool:
+        """Whether an automatic fold is not to start yet. One that a request needs is not asked."""
+        return False
+
     async def before_fold(self, fold: Fold) -> None:
         """A summary is about to be asked for."""
 
