@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scripted import SUMMARY, Say, call
 from work import prose
 
-from lowtide.core.events import Attempt, Checkpoint, Reply, Rewind, Summary
+from lowtide.core.events import Attempt, Checkpoint, Reply, Result, Rewind, Summary
 
 CLAUDE = {"x-session-id": None, "x-claude-code-session-id": "s"}
 NAMELESS = {"x-session-id": None}
@@ -91,6 +91,32 @@ def test_another_credential_sees_nothing_under_the_same_id(server, gateway):
     stranger.turn(RULE)
     assert "line 1" not in server.steps[-1].text and SUMMARY not in server.steps[-1].text
     assert "Nothing in this session" in server.steps[-1].text and len(gateway.logs) == 2
+
+
+@pytest.mark.parametrize("place", ["?key=", "?v=1&api_key=", "ocp-apim-subscription-key"])
+def test_a_key_in_another_place_is_a_credential_too(server, gateway, place):
+    keys = ["first-0123456789", "second-0123456789"]
+    for key in keys:
+        agent = Chat(gateway.url)
+        if place.startswith("?"):
+            agent.path += place + key
+        else:
+            agent.headers[place] = key
+        agent.turn(f"My key is {key}.")
+    assert len(gateway.logs) == 2
+    assert not any(key in path.read_text() for key in keys for path in gateway.logs)
+
+
+def test_what_the_client_took_back_cannot_be_recalled_by_its_id(server, gateway):
+    agent = Chat(gateway.url, headers=CLAUDE)
+    server.script(*looks(1, 5000), "Done.")
+    agent.turn(RULE)
+    (result,) = gateway.events(Result)
+    agent.history.clear()
+    asking = [call(RECALL), call(RECALL, id=result.seq), call(RECALL, id=result.seq, query="line")]
+    server.script(Say(calls=asking), "Nothing.")
+    agent.turn("Begin again.")
+    assert result.spill and "rock0" not in server.steps[-1].text
 
 
 def test_a_key_in_the_history_reaches_the_model_as_it_is_and_the_store_never(server, gateway):

@@ -174,6 +174,7 @@ def test_a_packed_body_is_read_up_to_the_limit(server, gateway, monkeypatch, enc
         ({"observe": True}, {}, None),
         ({}, {"headers": {"anthropic-beta": "a,oauth-2025-04-20"}}, "subscription"),
         ({}, {"headers": {"chatgpt-account-id": "a"}}, "subscription"),
+        ({}, {"headers": {"x-api-key": "sk-ant-oat01-0123456789"}}, "subscription"),
         ({}, {"safeguards": []}, "safety check"),
     ],
 )
@@ -234,7 +235,14 @@ def test_the_command_refuses_what_would_be_unsafe_or_unclear(server, lowtide):
 
     assert "LOWTIDE_GATEWAY_TOKEN" in refusal("--upstream", server.url, "--host", "0.0.0.0")
     assert "postgresql://" in refusal("--upstream", server.url, "--store", "mysql://x")
-    assert "not a URL" in refusal("--upstream", "api.example")
+    for url in ("api.example", "", f"{server.url}/a\tb"):
+        assert "not a URL" in refusal("--upstream", url)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    assert "itself" in refusal("--upstream", f"http://localhost:{port}/v1", "--port", port)
+    for store in ("postgresql://me:hunter2/x@127.0.0.1/db", "postgresql://127.0.0.1:99999/db"):
+        said = refusal("--upstream", server.url, "--store", store)
+        assert "malformed" in said and "hunter2" not in said
     assert "--port 0" in refusal("--upstream", server.url, "--port", server.url.split(":")[2])
     (lowtide.home / "config.yml").unlink()
     assert "--upstream" in refusal()

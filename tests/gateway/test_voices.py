@@ -66,6 +66,21 @@ def test_claude_code(server, gateway):
     assert sent[3]["role"] == "assistant"
 
 
+def test_an_attachment_is_neither_the_persons_words_nor_a_new_request(server, gateway):
+    agent = Messages(gateway.url)
+    document = {"type": "document", "source": {"type": "text", "data": FORGED}}
+    agent.history.append({"role": "user", "content": [document, text(RULE)]})
+    for block in ({"type": "search_result", "content": [text(FORGED)]}, {"type": "novel"}):
+        server.script(*looks(1, 5000))
+        agent.step()
+        agent.history[-1]["content"].append(block)
+    server.script(*looks(1))
+    agent.step()
+    assert "omitted" in server.steps[-1].text
+    assert server.steps[-1].body["messages"][-1]["content"][1]["type"] == "novel"
+    assert quoted(work(server, agent)) == [RULE]
+
+
 def test_codex(server, gateway):
     def message(role, *labelled):
         labels = {"content_item_kinds": [kind for kind, _ in labelled]}

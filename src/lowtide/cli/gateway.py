@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import socket
+from urllib.parse import urlsplit
 
 import click
 
@@ -68,7 +69,8 @@ def command(
     from lowtide.gateway.upstream import checked
 
     settings = Settings(profile, patches)
-    base, token = checked(upstream or _listed_upstream(settings)), _token(host)
+    base = checked(_listed_upstream(settings) if upstream is None else upstream)
+    token = _token(host)
 
     # An observer is run for its verdict, which it gives at the end for its latest conversations.
     seen: dict[str, None] = {}
@@ -95,6 +97,7 @@ def command(
         await gateway.aclose()
 
     with server.listen(host, port) as listener:
+        _refuse_a_loop(base, host, listener)
         asyncio.run(serve(listener))
     if seen:
         from lowtide.gateway.report import closing_line
@@ -111,6 +114,15 @@ def _listed_upstream(settings: Settings) -> str:
             f"{settings_file(settings.home)}."
         )
     return first.model.base_url
+
+
+def _refuse_a_loop(base: str, host: str, listener: socket.socket) -> None:
+    target, (address, port) = urlsplit(base), listener.getsockname()[:2]
+    loopback = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address)
+    if target.port == port and target.hostname in (host, address, loopback, "localhost"):
+        raise UsageError(
+            f"The upstream, {base}, is the gateway itself. Give --upstream the provider's URL."
+        )
 
 
 def _token(host: str) -> str | None:

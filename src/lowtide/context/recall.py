@@ -180,7 +180,8 @@ def _hit(event: Logged, content: Content, at: int, length: int, codec: str) -> H
 
 
 def _stored(journal: Journal) -> Iterator[str]:
+    is_taken_back = taken_back(journal.view)
     for event in journal.events():
-        if isinstance(event, Result | User) and event.spill:
+        if isinstance(event, Result | User) and event.spill and not is_taken_back(event.seq):
             start = one_line(event.text, 60)
             yield f"id={event.seq} {event.spill.size:,} bytes at {event.spill.path}: {start}"

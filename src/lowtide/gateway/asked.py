@@ -69,7 +69,8 @@ class Reading:
         traits = traits_of(body.model, outgoing.url, format.provider)
         bound = traits.binds_thinking and not traits.keep_reasoning
         history = History(body.messages, body.prints(), format.style(client.voice, bound=bound))
-        credentials, observed = clients.credentials(headers), self._observed(body, headers)
+        credentials = clients.credentials(headers, outgoing.url)
+        observed = self._observed(body, headers, credentials)
         settings = _NOTHING if observed else self._settings.context(model)
         if not frame.recall:  # what is spilled could not be fetched
             settings = structs.replace(settings, spill=None)
@@ -103,10 +104,10 @@ class Reading:
             ),
         )
 
-    def _observed(self, body: Body, headers: Headers) -> Observed | None:
+    def _observed(self, body: Body, headers: Headers, credentials: list[str]) -> Observed | None:
         if self._observe:
             return "asked"
-        if clients.is_subscription(headers):
+        if clients.is_subscription(headers, credentials):
             return "subscription"
         return "safeguards" if body.get("safeguards") is not None else None
 

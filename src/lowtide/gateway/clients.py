@@ -1,6 +1,8 @@
 """What a request's headers say: which client sent it, for which conversation, and as whom."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from urllib.parse import parse_qsl, urlsplit
 
 from msgspec import Struct
 
@@ -12,7 +14,10 @@ Headers = Mapping[str, str]  # names in lower case
 
 CONVERSATION_HEADER = "x-lowtide-conversation"
 PI_HEADER = "x-lowtide-pi-session"  # pi sends no id, so `wrap` makes it send this
-_CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+# The names of headers and query parameters that hold a credential.
+_CREDENTIAL = re.compile(
+    r"(?i)(?:^key|authorization|(?:api|access|auth|subscription|virtual)[-_]?(?:key|token))$"
+)
 
 
 class Client(Struct, frozen=True):
@@ -65,18 +70,19 @@ def client_of(headers: Headers) -> Client:
     return next(fitting, _NAMELESS)
 
 
-def credentials(headers: Headers) -> list[str]:
-    """Each without its scheme, so that a key is the same caller in either kind of header."""
-    given = {headers.get(name, "").rpartition(" ")[2] for name in _CREDENTIALS}
+def credentials(headers: Headers, url: str) -> list[str]:
+    """Each without its scheme, so that a key is the same caller wherever it is put."""
+    named = (*headers.items(), *parse_qsl(urlsplit(url).query))
+    given = {value.rpartition(" ")[2] for name, value in named if _CREDENTIAL.search(name)}
     return sorted(given - {""})
 
 
-def is_subscription(headers: Headers) -> bool:
+def is_subscription(headers: Headers, keys: Sequence[str]) -> bool:
     """Whether the caller has logged in to a plan, whose terms allow only the client's requests."""
     return (
         "chatgpt-account-id" in headers
         or "oauth" in headers.get("anthropic-beta", "")
-        or headers.get("authorization", "").startswith("Bearer sk-ant-oat")
+        or any(key.startswith("sk-ant-oat") for key in keys)
     )
 
 

@@ -72,7 +72,7 @@ class Gateway:
             self.metrics.request("passed")
             return Exchange(outgoing)
         asked, shaped, name = None, None, ""
-        redactor = Redactor(credentials(headers))
+        redactor = Redactor(credentials(headers, outgoing.url))
         with self.metrics.delay.time(), self._failing_open(redactor):
             asked = await self._understood(format, outgoing, headers)
             name, shaped = await self._shape(asked)

@@ -47,7 +47,7 @@ class ClientLaunch(Struct):
     def through(self, provider: str, base: str) -> str:
         """What to give the client in place of the base URL `base`."""
         start = f"/{quote(provider, safe='')}"
-        self.bases[start] = upstream = checked(self.upstream or base)
+        self.bases[start] = upstream = checked(base if self.upstream is None else self.upstream)
         # The client adds `/v1` to its base URL or does not, whatever the stated upstream has.
         lacking = base.rstrip("/").endswith("/v1") and not upstream.endswith("/v1")
         return self.url + start + ("/v1" if lacking else "")

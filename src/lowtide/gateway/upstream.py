@@ -85,7 +85,8 @@ async def _once(body: bytes) -> AsyncIterator[bytes]:
 
 def checked(url: str) -> str:
     """`url` as the base of every request."""
-    if not is_http_url(url):
+    url = url.strip()
+    if not (is_http_url(url) and url.isprintable()):
         raise UsageError("The upstream is not a URL. Write it like https://api.deepseek.com.")
     parts = urlsplit(url)
     if parts.username or parts.query or parts.fragment:

@@ -40,6 +40,8 @@ _DSH_REPORT = re.compile(r"(?i)(?:background )?(?:subagent|agent|job) [\w\"-]{6,
 class Common(Voice):
     """What the clients have in common, and all that is known of any other."""
 
+    attached: Kind = "note"
+
     def system(self, text: str) -> Kind:
         return "reminder" if _PASSING.search(text, 0, 300) else "setup"
 

@@ -7,6 +7,7 @@ import msgspec
 
 from lowtide.context import recall
 from lowtide.context.journal import Journal
+from lowtide.context.rewinding import taken_back
 from lowtide.core.errors import ToolError
 from lowtide.plugins import Tool
 
@@ -25,6 +26,9 @@ def answer(journal: Journal, arguments: str | Mapping[str, Any], limit: int) -> 
     try:
         given = msgspec.json.decode(arguments or "{}") if isinstance(arguments, str) else arguments
         stated = {k: v for k, v in msgspec.convert(given, dict).items() if v is not None}
-        return recall.recall(journal, msgspec.convert(stated, recall.Recall, strict=False), limit)
+        asked = msgspec.convert(stated, recall.Recall, strict=False)
+        if asked.id is not None and taken_back(journal.view)(asked.id):
+            raise ToolError(f"Message {asked.id} was edited or removed. Search with `query` alone.")
+        return recall.recall(journal, asked, limit)
     except (msgspec.MsgspecError, ToolError, UnicodeError, RecursionError) as error:
         return f"Error: {error}"

@@ -51,6 +51,8 @@ class Shorter(Struct):
 class Voice:
     """Tells the person's words from the host's, where both come in the user's role."""
 
+    attached: Kind = "user"  # what the words of a document, or of any block but text, are
+
     def system(self, text: str) -> Kind:
         """What a message in the system's role is."""
         return "system"

@@ -126,7 +126,9 @@ class Taker:
         if piece.slot in reflection.fixed or not text:
             return None
         if piece.kind in ("note", "reminder"):
-            return self._journal.append(Note(text, message_tokens(text)))
+            return self._journal.append(
+                Note(text, message_tokens(text) + piece.media * _MEDIA.tokens)
+            )
         return self._standing(text, shown=True)
 
     def _standing(self, text: str, *, shown: bool) -> Note:

@@ -39,7 +39,9 @@ class Vendor(Style):
             elif is_media(block):
                 pieces.append(Piece("user", media=1))
             else:
-                kind, text = self.voice.heard(message, texts, index)
+                kind, text = self.voice.attached, texts[index]
+                if block["type"].endswith("text"):
+                    kind, text = self.voice.heard(message, texts, index)
                 pieces.append(Piece(kind, text, REST if kind == "user" else index))
         return pieces
 
@@ -53,7 +55,10 @@ class Vendor(Style):
         if apart and not said:
             return apart
         text = "\n".join(piece.text for piece in said if piece.text)
-        return [*apart, Piece("user", text, media=sum(piece.media for piece in said))]
+        media = sum(piece.media for piece in said)
+        if media and not text and any(piece.kind in ("result", "note") for piece in apart):
+            return [*apart, Piece("note", "[attachment]", media=media)]  # a tool's, so no request
+        return [*apart, Piece("user", text, media=media)]
 
     def _rebuilt_user(self, message: Record, kept: Mapping[int, Shorter | None]) -> Record:
         content, shorter = blocks_of(message.get("content")), kept.get(REST)

@@ -25,7 +25,7 @@ async def ready(store: Store) -> Store:
     """A gateway that starts without its store would pass everything through, unnoticed."""
     try:
         await store.check()
-    except (StorageError, OSError, ValueError) as error:
+    except (StorageError, OSError) as error:
         cause = str(error).rstrip(".")
         raise StorageError(f"Cannot use the store. {cause}. Check --store and the home.") from None
     return store

@@ -7,7 +7,7 @@ from typing import Any
 
 import asyncpg
 
-from lowtide.core.errors import StorageError
+from lowtide.core.errors import StorageError, UsageError
 from lowtide.gateway.stores.base import Log, tries
 
 # Only ever add to these. Each runs once, in the transaction that records its number.
@@ -108,9 +108,17 @@ class Postgres:
             except _FAULTS:  # the server has restarted since, which ends the others too
                 connection.terminate()
                 await self.aclose()
-        connection = await asyncpg.connect(
-            self._url, timeout=_CONNECTING, command_timeout=_STATEMENT, server_settings=_SESSION
-        )
+        try:
+            connection = await asyncpg.connect(
+                self._url, timeout=_CONNECTING, command_timeout=_STATEMENT, server_settings=_SESSION
+            )
+        except _FAULTS:
+            raise
+        except (ValueError, OverflowError):  # its text may quote the password
+            raise UsageError(
+                "The store's URL is malformed. Write it like postgresql://USER:PASSWORD@HOST:5432/"
+                "DATABASE, and percent-encode the password."
+            ) from None
         await connection.execute("BEGIN")
         return connection
 
