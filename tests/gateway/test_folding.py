@@ -58,6 +58,14 @@ def test_unknown_fields_and_blocks_outlive_a_rewrite(server, gateway):
     assert "omitted" in sent["content"][0]["text"] and sent["content"][1] == odd
 
 
+def test_half_an_emoji_does_not_stop_a_conversation_being_shortened(server, gateway):
+    agent = Chat(gateway.url)
+    server.script(*looks(1, 9000), "Done.")
+    agent.turn("Cut \ud83d, whole \U0001f30a, spelled \\ud83d, cut \udf0a")
+    assert server.steps[0].size == len(agent.sent[0]) and "omitted" in server.steps[1].text
+    assert "Cut \ufffd, whole \U0001f30a, spelled \\ud83d, cut \ufffd" in server.steps[1].text
+
+
 def test_a_spilled_result_comes_back_whole_by_its_id_after_a_restart(server, start):
     agent = Chat((first := start()).url)
     server.script(*looks(3, 100), *looks(1, 3000, "big"), "Done.")

@@ -16,7 +16,7 @@ from lowtide.mirror.styles import MARK, Style, Voice, blocks_of, plain, spec_of
 from lowtide.mirror.vendors import Anthropic, OpenAI, Responses
 from lowtide.models.wire import decode, encode
 
-_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+_members = msgspec.json.Decoder(dict[str, Raw]).decode
 _elements = msgspec.json.Decoder(list[Raw]).decode
 
 _CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -24,6 +24,8 @@ _ON_THE_SERVER = ("previous_response_id", "conversation", "prompt")  # history t
 _FOR_ANY_REQUEST = ("model", "stream", "stream_options", "store", "provider", *_CAPS)
 _RECALL = re.compile(r"(?:^|[_.-])lowtide[_.-]+recall$")
 _ADDS_TOOLS = re.compile(b'"additional_tools"').search
+# An escaped backslash, a surrogate pair, or (group 1) half of one.
+_SURROGATES = re.compile(rb"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f][0-9a-f]{2})")
 _DSH_LOG = "dsh_session_log"  # DSH's own report to its vendor, which is not ours to repeat
 _LEAST_RESPONSE = 16  # the Responses API refuses a lower cap
 _MARKED_WITHIN = 4  # clients mark their last few messages
@@ -134,6 +136,14 @@ class Body:
         if not content or content[-1]["type"].endswith("thinking"):
             return messages
         return [*messages[:-1], last | {"content": [*content[:-1], content[-1] | {MARK: mark}]}]
+
+
+def _fields(data: bytes) -> dict[str, Raw]:
+    """A JavaScript client that cuts its output within an emoji sends the half for ever after."""
+    try:
+        return _members(data)
+    except msgspec.DecodeError:
+        return _members(_SURROGATES.sub(lambda found: rb"\ufffd" if found[1] else found[0], data))
 
 
 def _encoded(fields: dict[str, Raw], format: Format, messages: Sequence[Any]) -> bytes:
