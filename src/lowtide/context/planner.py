@@ -3,7 +3,7 @@
 Each step pays *rent* on history that a fold would remove. A fold has a one-off *price*: its
 summary, and the cache that it breaks. Folding when the rent paid since the last fold reaches that
 price is the cheapest schedule for a context that grows steadily. The bill changes little near that
-point, while every fold loses detail, so by default the planner waits for twice the price.
+point, while every fold loses detail, so by default the planner waits for thrice the price.
 """
 
 from msgspec import Struct
@@ -115,7 +115,7 @@ def forecast(
         remarks.append("summaries that came to nothing are added to the cost")
     patience, trigger = settings.patience, view.route.trigger if view.route else None
     if trigger and count + view.recent_growth >= trigger and patience > 1:
-        patience = max(1, patience / 2)  # waiting cannot spare a rewrite any more
+        patience = max(1, patience / 3)  # waiting cannot spare a rewrite any more
     if patience != 1:
         price *= patience
         remarks.append(f"the cost is multiplied by the patience of {patience:g}")

@@ -132,7 +132,7 @@ class Planner(Section):
 
     patience: Annotated[
         float, Meta(gt=0, description="1 gives the lowest bill. Higher keeps more in view.")
-    ] = 2.0
+    ] = 3.0
     max_context_tokens: Annotated[
         Annotated[int, Meta(ge=8000)] | None,
         Meta(description="Fold at this size, whatever it costs."),
