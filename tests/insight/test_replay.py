@@ -48,10 +48,10 @@ def test_cache_hits_only_on_a_stored_prefix_that_has_not_expired():
 
 
 def test_same_settings_give_back_the_recorded_bill_and_the_planner_a_lower_one(story, replay):
-    work(story, 200)
+    work(story, 260)
     recorded, dsh, ours = replay().compare().outcomes
     assert dsh.cost == pytest.approx(recorded.cost, rel=0.05)
-    assert (dsh.compactions, dsh.rereads, dsh.steps) == (0, 0, 200)
+    assert (dsh.compactions, dsh.rereads, dsh.steps) == (0, 0, 260)
     assert ours.compactions and ours.cost < dsh.cost and ours.peak_context < dsh.peak_context * 0.6
 
 
@@ -180,7 +180,7 @@ def test_cache_is_renewed_while_a_tool_runs_and_ages_while_the_model_writes(stor
 
 
 def test_summary_is_billed_at_the_length_asked_for_and_holds_up_no_step(story):
-    work(story, 120)
+    work(story, 180)
     recording = Recording(story.events)
     setup = ReplaySetup(route=recording.route, envelope=recording.envelope, recorded=True)
     asyncio.run((player := Player(recording, setup, ContextSettings())).play())

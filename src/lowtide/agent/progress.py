@@ -13,7 +13,7 @@ from lowtide.plugins import Continue, Stop
 
 _LONGEST_CYCLE = 16  # steps
 _WAITING = 10  # seconds; a repeated call that waits this long is polling, not looping
-_WAITS = re.compile(r"(?i)sleep|wait|watch|poll|timeout\b")
+_WAITS = r"(?i)sleep|wait|watch|poll|timeout\b"
 # Rounds with the same calls and the same results: of one step, and of a longer cycle.
 _WARN_AT, _STOP_AT = 5, 12
 _WARN_CYCLE_AT, _STOP_CYCLE_AT = 3, 6
@@ -22,12 +22,12 @@ _STOP_ANYWAY_AT = 60  # rounds with the same calls, whatever their results
 _CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
 _ALL_CODE = re.compile(r"\A\s*```\w*\n((?:(?!```).)*)```\s*\Z", re.DOTALL)
 # How the chat templates of open models open a call, which a server should have parsed.
-_CALL_MARKUP = re.compile(
+_CALL_MARKUP = (
     r"<(?:\w+:)?(?:tool_call|tool_use|function_calls?)>|<function=|<invoke name=|\[TOOL_CALLS\]"
     r"|<[|｜]+(?:DSML|tool[_▁]call|python_tag)|\bto=functions\."
     r'|\A\s*\{\s*"name":\s*"[\w-]+",\s*"(?:arguments|parameters)":'
 )
-_CALL_BLOCK = re.compile(r"(?m)^<tool_call>\s*(?:[{<]|\Z)")  # whichever tool it names
+_CALL_BLOCK = r"(?m)^<tool_call>\s*(?:[{<]|\Z)"  # whichever tool it names
 
 
 class _Rounds:
@@ -58,7 +58,7 @@ class Cycles:
         """Take one more step into account. `Continue` has a warning for the model."""
         asked = [_asked(call) for call in reply.calls]
         is_slow = sum(result.seconds or 0 for result in results) >= _WAITING
-        if is_slow and any(map(_WAITS.search, asked)):
+        if is_slow and any(re.search(_WAITS, text) for text in asked):
             self.reset()
         calls = hash(tuple(asked))
         same_calls = self._calls.add(calls)
@@ -115,9 +115,9 @@ def fault_in(reply: Reply, tools: Collection[str]) -> str | None:
 def _is_call(text: str, tools: Collection[str]) -> bool:
     """Code is quoted and no call, unless the reply has nothing else."""
     prose = only[1] if (only := _ALL_CODE.match(text)) else _CODE.sub("", text)
-    if markup := _CALL_MARKUP.search(prose):
+    if markup := re.search(_CALL_MARKUP, prose):
         named = any(name in prose[markup.start() :] for name in tools)
-        return named or bool(_CALL_BLOCK.search(prose))
+        return named or bool(re.search(_CALL_BLOCK, prose))
     if start := re.search(r"(?m)^(?:\[\s*)?\{", prose):
         with suppress(ValueError, RecursionError):
             match json.loads(prose[start.start() :]):

@@ -7,7 +7,7 @@ from lowtide.core.redactor import MASKS
 PRUNED = "[... tool result middle pruned ...]"
 STORED_AT = "Full formatted result stored at: "
 
-_ANY = re.compile(
+_ANY = (
     rf"{re.escape(PRUNED)}|{MASKS}|{STORED_AT}\S*[/:]"
     r"|\[[^\[\]\n]{0,200}recall\(id=\d+\)[^\[\]\n]{0,100}\]"
 )
@@ -32,4 +32,4 @@ def introduced(before: str, after: str) -> str | None:
     """A marker that `after` has and `before` lacks: a model has copied it in place of the text."""
     if not any(sign in after for sign in ("recall(id=", PRUNED, STORED_AT, "[redacted ")):
         return None
-    return next((found for found in _ANY.findall(after) if found not in before), None)
+    return next((found for found in re.findall(_ANY, after) if found not in before), None)

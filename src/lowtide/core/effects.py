@@ -55,12 +55,12 @@ _KNOWN: dict[str, tuple[EffectKind, tuple[str, ...]]] = {
     **dict.fromkeys(("bash", "shell", "shell_command", "exec", "exec_command"), ("run", _COMMAND)),
 }
 
-_PATCHED = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\n\\]+)")
-_PRINTS = re.compile(
+_PATCHED = r"\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\n\\]+)"
+_PRINTS = (
     r"(?:^|&&|;|\n)\s*(?:cat|head|tail|nl|sed -n\s+\S+)(?:\s+(?:-\S+|\+?\d+))*"
     r"\s+['\"]?([^\s'\"|;&#<>$*\d-][^\s'\"|;&#<>$*]*)['\"]?[ \t]*(?=$|[|;&#\n])"
 )
-_PLAIN_END = re.compile(r"\bcd\s|<<")
+_PLAIN_END = r"\bcd\s|<<"
 _LONGEST_SCANNED = 2_000  # characters
 
 
@@ -110,8 +110,8 @@ def _text(given: dict[str, Any], keys: tuple[str, ...]) -> str | None:
 def _run(command: str, workspace: str) -> Effect:
     changes = tuple(_patched(command, workspace)) if "*** Begin Patch" in command else ()
     # After a `cd`, a path no longer starts at the workspace. After `<<` comes data.
-    plain = _PLAIN_END.split(command[:_LONGEST_SCANNED], maxsplit=1)[0]
-    read = tuple(dict.fromkeys(normalised(path, workspace) for path in _PRINTS.findall(plain)))
+    plain = re.split(_PLAIN_END, command[:_LONGEST_SCANNED], maxsplit=1)[0]
+    read = tuple(dict.fromkeys(normalised(path, workspace) for path in re.findall(_PRINTS, plain)))
     return Effect("run", read=read, changes=changes, command=command)
 
 
@@ -129,7 +129,7 @@ def _edited(path: str, given: dict[str, Any]) -> Iterator[Change]:
 
 def _patched(patch: str, workspace: str) -> Iterator[Change]:
     """Each hunk of a patch in Codex's form. One that is quoted in a script gives only its path."""
-    headings = list(_PATCHED.finditer(patch))
+    headings = list(re.finditer(_PATCHED, patch))
     for heading, following in zip(headings, [*headings[1:], None], strict=False):
         path = normalised(heading[1].strip(), workspace)
         body = patch[heading.end() : following.start() if following else None]

@@ -28,7 +28,7 @@ _OVERSHOOT = 1.8  # a summary may be this many times the length asked for
 _WITH_THINKING = 24_000  # tokens of output
 _SHORTEST = 10  # tokens
 _SHRINKS = 4
-_NOT_A_SUMMARY = re.compile(
+_NOT_A_SUMMARY = (
     r"(?i)\W*(?:error\b|(?:i'?m |i am )?sorry|i can(?:no|')t|i'?m unable|!doctype|html\b|upstream"
     r"|internal server|bad gateway|service unavailable|rate limit|too many requests|request failed"
     r"|connection (?:error|reset|refused)|network error|api error|tool_call|dsml|很?抱歉|对不起)"
@@ -230,7 +230,7 @@ def _fault_in(text: str, longest: int) -> str | None:
     size = tokens.estimate(text)
     if size < _SHORTEST:
         return "it was too short to be a summary" if text else "it was empty"
-    if (size < 200 or text.startswith("<")) and _NOT_A_SUMMARY.match(text):
+    if (size < 200 or text.startswith("<")) and re.match(_NOT_A_SUMMARY, text):
         return "it was an error or a refusal"
     if size > longest:
         return f"it had {size:,} tokens, where {longest:,} were allowed"
