@@ -68,6 +68,8 @@ class Lowtide:
     def start(self, *arguments, env=None, **popen):
         """Start the command. It is killed when the test ends."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        if arguments[:1] == ("run",) and "-" not in arguments:
+            pipes["stdin"] = subprocess.DEVNULL  # `run` would wait some seconds for a silent pipe
         command = [COMMAND, *map(str, arguments)]
         process = subprocess.Popen(command, text=True, **(pipes | popen), **self._place(env))
         self._started.append(process)
