@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from itertools import filterfalse
 from pathlib import Path
 
 from lowtide.core.errors import ToolError
@@ -38,7 +39,11 @@ def _spelling(name: str, folder: Path) -> str:
         return name
     if name in entries:
         return name
-    found = sorted(entry for entry in entries if alike(entry, name))
+    look = _look(name)
+    # An ASCII name looks like itself alone, so most of a large folder is passed over quickly.
+    found = sorted(entry for entry in filterfalse(str.isascii, entries) if _look(entry) == look)
+    if look.isascii() and look in entries:
+        found.append(look)
     if len(found) > 1:
         raise ToolError(
             f"{name!a} does not exist, but {' and '.join(map(ascii, found))} look the same. "
