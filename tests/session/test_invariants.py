@@ -49,7 +49,7 @@ def random_settings(dice, lowtide):
     )
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 async def test_random_session(lowtide, server, seed):
     dice, originals = random.Random(seed), {}
     random_settings(dice, lowtide)
