@@ -4,6 +4,7 @@ import json
 import re
 import stat
 
+import pytest
 from playwright.sync_api import expect
 from scripted import Hold, Say, call
 from work import prose, reads
@@ -187,6 +188,7 @@ def test_hostile_text_stays_text_and_loads_nothing(lowtide, server, serve, page)
     assert all(address.startswith(url.partition("?")[0]) for address in requested)
 
 
+@pytest.mark.usefixtures("thorough")
 def test_sessions_are_paged_searched_forked_and_deleted(lowtide, server, serve, page):
     steps = [Say(f"Mark {n}.", [call("glob", pattern=f"{n}*")]) for n in range(155)]
     server.script(*steps, "The neap is on Tuesday.")

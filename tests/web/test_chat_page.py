@@ -60,6 +60,7 @@ def test_approval_calls_the_user_shows_the_diff_and_takes_a_reason(lowtide, serv
     expect(tab(".change .added")).to_have_count(500)
 
 
+@pytest.mark.usefixtures("thorough")
 def test_prompts_steer_or_queue_and_each_is_taken_back_alone(lowtide, server, serve, tab):
     server.script(hold := Hold(reads(lowtide, 1)[0]), Stall("The water is"), "Second answer.")
     tab.begin(serve(), "First")

@@ -57,6 +57,7 @@ def test_session_starts_in_its_folder_and_asks_when_that_is_gone(
     assert (lowtide.workspace / "third").exists()
 
 
+@pytest.mark.usefixtures("thorough")
 def test_terminal_is_followed_and_a_kill_loses_neither_draft_nor_pins(lowtide, server, serve, tab):
     lowtide.run("Sound the channel")
     lowtide.run("/pin Always use metres", "--continue")

@@ -56,6 +56,7 @@ def test_first_run_tries_a_model_and_the_models_page_edits_it(lowtide, serve, ta
     assert KEY not in file.read_text()
 
 
+@pytest.mark.usefixtures("thorough")
 def test_what_a_start_would_refuse_is_said_at_its_field(lowtide, server, serve, tab):
     (lowtide.workspace / "pyproject.toml").write_text(
         '[project]\nname = "odd"\nversion = "1"\n'

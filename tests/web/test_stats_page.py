@@ -53,6 +53,7 @@ def shows_step(tab, number):
     expect(tab.page).to_have_url(re.compile(rf"step={number}\b"))
 
 
+@pytest.mark.usefixtures("thorough")
 def test_any_step_of_a_long_session_is_a_click_away_and_has_an_address(lowtide, serve, tab):
     page, numbers = tab.page, tab("#steps th button")
     page.set_viewport_size({"width": 1280, "height": 800})
@@ -113,6 +114,7 @@ def test_figures_follow_another_process_and_lose_no_click(lowtide, serve, tab):
     expect(page.get_by_label(tab.say("show-events"))).not_to_be_checked()
 
 
+@pytest.mark.usefixtures("thorough")
 def test_only_reasoning_that_was_sent_is_shown(lowtide, server, serve, tab):
     models = [
         server.model("anthropic", "claude"),
@@ -140,6 +142,7 @@ def test_only_reasoning_that_was_sent_is_shown(lowtide, server, serve, tab):
     assert withheld
 
 
+@pytest.mark.usefixtures("thorough")
 def test_waiting_and_a_subagent_show_and_what_if_replays_what_it_shows(lowtide, server, serve, tab):
     def configure(inline):
         rows = {"tool-subagent": {}, "spill-policy": {"maxInlineTokens": inline}}
