@@ -95,6 +95,7 @@ def test_any_step_of_a_long_session_is_a_click_away_and_has_an_address(lowtide, 
     expect(tab("#step-700")).to_be_attached()
 
 
+@pytest.mark.usefixtures("thorough")
 def test_figures_follow_another_process_and_lose_no_click(lowtide, serve, tab):
     session, page = lowtide.sessions.create(), tab.page
     session.append(User("Look at the chart", 5))
